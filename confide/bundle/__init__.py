@@ -1,0 +1,115 @@
+"""A bundle: a folder with a manifest and one subfolder for each trained or indexed part."""
+
+import hashlib
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from confide.bundle.manifest import FORMAT_VERSION, Manifest, Part
+from confide.conversation import ConfideError
+from confide.corpora.files import read_json
+from confide.hub import PretrainedModel
+from confide.storage import cached, digest, new_folder
+
+STARTER = Path(__file__).with_name("starter")
+MANIFEST = "manifest.json"
+
+
+@dataclass(frozen=True)
+class Bundle:
+    folder: Path
+    manifest: Manifest
+
+    @classmethod
+    def open(cls, location: str | Path | None = None) -> "Bundle":
+        """Opens and checks the bundle at a path or URI, or else the starter bundle."""
+        uri = str(location) if "://" in str(location) else None
+        folder = _fetched(uri) if uri else Path(location or STARTER).expanduser().absolute()
+        if not (folder / MANIFEST).is_file():
+            raise ConfideError(f"{location or folder} is not a bundle: it has no {MANIFEST}")
+        record = read_json(folder / MANIFEST)
+        if isinstance(record, dict) and (version := record.get("format_version")) != FORMAT_VERSION:
+            raise ConfideError(f"{folder} has bundle format {version}; this release reads format {FORMAT_VERSION}")
+        try:
+            bundle = cls(folder, Manifest.model_validate(record))
+        except ValidationError as error:
+            field = ".".join(map(str, error.errors()[0]["loc"]))
+            raise ConfideError(f"{folder / MANIFEST} is damaged at {field!r}") from None
+        for name, part in bundle.manifest.parts.items():
+            if fingerprint(folder / name) != part.fingerprint:
+                raise ConfideError(f"the files of part {name!r} of {folder} do not match its manifest")
+            if part.encoder and part.encoder != bundle.part("encoder").fingerprint:
+                raise ConfideError(f"part {name!r} of {folder} was made for another encoder")
+        return bundle
+
+    def part(self, name: str) -> Part:
+        if name not in self.manifest.parts:
+            raise ConfideError(f"the bundle {self.folder} has no {name!r} part")
+        return self.manifest.parts[name]
+
+    def base(self, name: str) -> PretrainedModel:
+        if (base := self.part(name).base) is None:
+            raise ConfideError(f"part {name!r} of {self.folder} names no base model")
+        return base
+
+    def file(self, name: str, filename: str) -> Path:
+        self.part(name)
+        return self.folder / name / filename
+
+    def key(self, *names: str) -> str:
+        """Names a cached form that is built from these parts."""
+        return digest(*((self.part(name).fingerprint, self.part(name).base) for name in names))
+
+
+class BundleWriter:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.parts: dict[str, Part] = {}
+
+    @contextmanager
+    def add(self, name: str, part: Part) -> Iterator[Path]:
+        """Yields the folder for the part's files."""
+        (self.folder / name).mkdir()
+        yield self.folder / name
+        self.parts[name] = part.model_copy(update={"fingerprint": fingerprint(self.folder / name)})
+
+
+@contextmanager
+def write_bundle(out: Path, start: Bundle | None = None) -> Iterator[BundleWriter]:
+    """Writes a new bundle. The parts of `start` that the block does not replace are copied into it."""
+    require_unused(out)
+    with new_folder(out) as folder:
+        writer = BundleWriter(folder)
+        yield writer
+        for name, part in start.manifest.parts.items() if start else ():
+            if start and name not in writer.parts:
+                shutil.copytree(start.folder / name, folder / name)
+                writer.parts[name] = part
+        manifest = Manifest(parts=dict(sorted(writer.parts.items())))
+        (folder / MANIFEST).write_text(manifest.model_dump_json(indent=2, exclude_none=True) + "\n", encoding="utf-8")
+
+
+def require_unused(out: Path) -> None:
+    if out.exists() and (out.is_file() or any(out.iterdir())):
+        raise ConfideError(f"{out} already exists; a bundle is never overwritten, so choose a new folder")
+
+
+def fingerprint(folder: Path) -> str:
+    """Hidden files, which file managers leave behind, do not count."""
+    files = sorted(path for path in folder.glob("[!.]*") if path.is_file())
+    return digest(*((path.name, hashlib.sha256(path.read_bytes()).hexdigest()) for path in files))
+
+
+def _fetched(location: str) -> Path:
+    import fsspec
+
+    try:
+        filesystem, path = fsspec.url_to_fs(location.rstrip("/"))
+        manifest = filesystem.cat_file(f"{path}/{MANIFEST}")
+        return cached(f"bundle-{digest(manifest)}", lambda copy: filesystem.get(f"{path}/", str(copy), recursive=True))
+    except (OSError, ImportError, ValueError) as error:
+        raise ConfideError(f"cannot read the bundle at {location}: {error}") from None

@@ -1,0 +1,39 @@
+"""The model-written examples that ship in `written/`, split by hash."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from confide.conversation import Conversation, Split
+from confide.corpora.files import alternate, hash_split, read_json_lines
+from confide.storage import digest
+
+FOLDER = Path(__file__).with_name("written")
+CONVERSATION_FILES = ("hard_times", "good_times", "everyday", "facts", "unknown")
+
+
+def read(folder: Path, split: Split) -> list[Conversation]:
+    conversations = []
+    for name in CONVERSATION_FILES:
+        for record in _records(folder, name, split):
+            turns = record["turns"]
+            knowledge = [None] * (len(turns) // 2 - 1) + [record.get("knowledge")]
+            conversation_id = f"{name}:{digest(*turns)}"
+            conversations.append(Conversation(conversation_id, alternate(turns, knowledge), record.get("persona", "")))
+    return conversations
+
+
+def gate_examples(split: Split) -> list[tuple[str, bool]]:
+    """Messages, and whether each asks for a fact."""
+    return [(record["text"], record["wants_knowledge"]) for record in _records(FOLDER, "gate", split)]
+
+
+def guard_examples(split: Split) -> list[tuple[str, str | None]]:
+    """Messages, and the kind of crisis in each, if any."""
+    return [(record["text"], record["kind"]) for record in _records(FOLDER, "guard", split)]
+
+
+def _records(folder: Path, name: str, split: Split) -> Iterator[dict[str, Any]]:
+    for record in read_json_lines(folder / f"{name}.jsonl"):
+        if hash_split(record.get("text") or record["turns"][0]) == split:
+            yield record

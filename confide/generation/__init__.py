@@ -1,0 +1,1 @@
+"""The prompt, the decoding rules and the engines."""

@@ -1,0 +1,139 @@
+"""The CPU engine: continuous batching over the int8 model, on a thread of its own."""
+
+import asyncio
+import contextlib
+import threading
+from collections.abc import AsyncGenerator
+from pathlib import Path
+from queue import SimpleQueue
+
+import numpy as np
+
+from confide.conversation import Sampling
+from confide.generation.engine import EngineConfig, Request
+from confide.generation.int8_model import Int8Model
+from confide.runtime import default_threads
+
+
+class _Generation:
+    """One request on its way through the engine."""
+
+    def __init__(self, request: Request) -> None:
+        self.request = request
+        self.reply: list[int] = []
+        self.ended = False
+        self.outbox: asyncio.Queue[int | Exception | None] = asyncio.Queue()
+        self._loop = asyncio.get_running_loop()
+        self._rng = np.random.default_rng(request.sampling.seed)
+
+    @property
+    def length(self) -> int:
+        return len(self.request.prompt) + len(self.reply)
+
+    def advance(self, logits: np.ndarray) -> None:
+        rules, sampling = self.request.rules, self.request.sampling
+        logits[rules.forbidden(self.request.prompt, self.reply)] = -np.inf
+        token = choose(logits, sampling, self._rng)
+        if token != rules.stop_id:
+            self.reply.append(token)
+            self._send(token)
+        if token == rules.stop_id or len(self.reply) >= sampling.max_tokens:
+            self.end()
+
+    def end(self, error: Exception | None = None) -> None:
+        self.ended = True
+        self._send(error)
+
+    def _send(self, item: int | Exception | None) -> None:
+        with contextlib.suppress(RuntimeError):  # the caller's loop has closed, so no one is listening
+            self._loop.call_soon_threadsafe(self.outbox.put_nowait, item)
+
+
+def choose(logits: np.ndarray, sampling: Sampling, rng: np.random.Generator) -> int:
+    if sampling.temperature < 1e-5:
+        return int(logits.argmax())
+    odds = np.exp((logits - logits.max()) / sampling.temperature)
+    if sampling.top_p < 1:
+        descending = np.sort(odds)[::-1]
+        mass = descending.cumsum(dtype=np.float64)
+        odds[odds < descending[np.searchsorted(mass, sampling.top_p * mass[-1])]] = 0
+    mass = odds.cumsum(dtype=np.float64)
+    return int(np.searchsorted(mass, rng.random() * mass[-1], side="right"))
+
+
+class CpuEngine:
+    def __init__(self, folder: Path, config: EngineConfig) -> None:
+        self._model = Int8Model(folder, config.slots, config.threads or default_threads())
+        self._slots = config.slots
+        self._waiting: SimpleQueue[_Generation | None] = SimpleQueue()  # None closes the engine
+        self._running: list[_Generation] = []  # a generation's position is its cache slot
+        self._closed = False
+        self._thread = threading.Thread(target=self._work, name="cpu-engine", daemon=True)
+        self._thread.start()
+
+    async def generate(self, request: Request) -> AsyncGenerator[list[int], None]:
+        await self.check_health()
+        generation = _Generation(request)
+        self._waiting.put(generation)
+        try:
+            while True:
+                # A slow reader gets several tokens at once rather than falling behind.
+                items = [await generation.outbox.get()]
+                items += [generation.outbox.get_nowait() for _ in range(generation.outbox.qsize())]
+                if tokens := [item for item in items if isinstance(item, int)]:
+                    yield tokens
+                if isinstance(items[-1], Exception):
+                    raise items[-1]
+                if items[-1] is None:
+                    return
+        finally:
+            generation.ended = True
+
+    async def check_health(self) -> None:
+        if not self._thread.is_alive():
+            raise RuntimeError("the CPU engine has stopped")
+
+    def close(self) -> None:
+        """Finishes the replies under way."""
+        self._waiting.put(None)
+        self._thread.join()
+
+    def _work(self) -> None:
+        while self._running or not self._closed:
+            self._admit()
+            self._step()
+            self._retire()
+
+    def _admit(self) -> None:
+        while not self._closed and len(self._running) < self._slots and not (self._running and self._waiting.empty()):
+            generation = self._waiting.get()
+            if generation is None:
+                self._closed = True
+            elif not generation.ended:
+                try:
+                    generation.advance(self._model.read_prompt(len(self._running), generation.request.prompt)[0])
+                except Exception as error:  # a bad request fails alone
+                    generation.end(error)
+                if not generation.ended:
+                    self._running.append(generation)
+
+    def _step(self) -> None:
+        if not (running := self._running):
+            return
+        try:
+            logits = self._model.step([each.reply[-1] for each in running], [each.length for each in running])
+            for generation, row in zip(running, logits, strict=True):
+                generation.advance(row)
+        except Exception as error:  # no caller may be left waiting
+            for generation in running:
+                if not generation.ended:
+                    generation.end(error)
+
+    def _retire(self) -> None:
+        """The last generation takes over each freed slot, so that the slots in use stay one block."""
+        for slot in reversed(range(len(self._running))):
+            if self._running[slot].ended:
+                last = self._running.pop()
+                if slot < len(self._running):
+                    self._model.move(len(self._running), slot, last.length)
+                    self._running[slot] = last

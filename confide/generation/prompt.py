@@ -1,0 +1,110 @@
+"""The generator's prompt, as token ids, for training and serving alike.
+
+    <open>system\\n{persona}<close>                  if there is a persona
+    <open>user\\n{text}<close><open>assistant\\n...   the newest turns that fit
+    <open>{style} {emotion} {topic}\\n{aid}<close>    last, so that the history's cache stays valid
+    <open>assistant\\n
+
+The aid is `hint: {retrieved reply}`, `fact: {passage}` or `no fact`.
+"""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from confide.conversation import Message, Trace
+from confide.generation.rules import NGRAM, ngrams
+from confide.hub import load_tokenizer
+
+PROMPT_VERSION = 1
+MAX_PERSONA_TOKENS = 128
+MAX_HISTORY_TOKENS = 256
+MAX_FINDINGS_TOKENS = 112
+MAX_REPLY_TOKENS = 256
+MAX_TOTAL_TOKENS = 768  # all of the above, with their markers
+MAX_CHARACTERS = 4000  # more than fits; spares tokenising all of a huge message
+
+# One model learns from both kinds of target. The service asks for "warm".
+Style = Literal["warm", "crowd"]
+
+
+@dataclass(frozen=True, slots=True)
+class Findings:
+    emotion: str
+    topic: str
+    hint: str = ""
+    knowledge: str | None = None  # "" when it was wanted and not found
+    style: Style = "warm"
+
+    @classmethod
+    def of(cls, trace: Trace) -> "Findings":
+        knowledge = trace.knowledge.text if trace.knowledge else "" if trace.knowledge_wanted else None
+        hint = trace.retrieved[0].text if trace.retrieved else ""
+        return cls(trace.emotions[0].label, trace.topics[0].label, hint, knowledge)
+
+    @property
+    def aid(self) -> str:
+        if self.knowledge is None:
+            return f"hint: {self.hint}"
+        return f"fact: {self.knowledge}" if self.knowledge else "no fact"
+
+
+@dataclass(frozen=True, slots=True)
+class Prompt:
+    ids: list[int]
+    blocked_starts: list[int]  # where in `ids` the n-grams start that a reply may not copy
+
+
+class PromptFormat:
+    def __init__(self, model_folder: Path) -> None:
+        self.tokenizer = load_tokenizer(model_folder)
+        special = {t.content: id_ for id_, t in self.tokenizer.get_added_tokens_decoder().items() if t.special}
+        end = json.loads((model_folder / "config.json").read_bytes()).get("eos_token_id")
+        end = end[0] if isinstance(end, list) else end
+        # ChatML's markers where the model has learnt them; its end token otherwise.
+        self.open_id: int = special.get("<|im_start|>", end)
+        self.close_id: int = special.get("<|im_end|>", end)
+        self.control_ids = sorted({*special.values(), self.open_id} - {self.close_id})
+        self._role_ids = {role: [self.open_id, *self.ids(f"{role}\n")] for role in ("system", "user", "assistant")}
+
+    def ids(self, text: str) -> list[int]:
+        ids: list[int] = self.tokenizer.encode(text[:MAX_CHARACTERS], add_special_tokens=False).ids
+        return ids
+
+    def target(self, reply: str) -> list[int]:
+        return [*self.ids(reply)[: MAX_REPLY_TOKENS - 1], self.close_id]
+
+    def build(self, persona: str, messages: Sequence[Message], findings: Findings) -> Prompt:
+        ids = [*self._role_ids["system"], *self.ids(persona)[:MAX_PERSONA_TOKENS], self.close_id] if persona else []
+        note = self.ids(f"{findings.style} {findings.emotion} {findings.topic}\n{findings.aid}")[:MAX_FINDINGS_TOKENS]
+        # An answer has to be free to quote its passage, even in words that the question also used.
+        quotable = set(ngrams(note)) if findings.knowledge else set()
+        blocked_starts = []
+        for role, turn, inside_word in self._newest_turns(messages):
+            ids += self._role_ids[role]
+            blocked_starts += [
+                len(ids) + start
+                for start, ngram in enumerate(ngrams(turn))
+                # Blocking the rest of a word would only make the model misspell it.
+                if ngram not in quotable and not inside_word[start + NGRAM - 1]
+            ]
+            ids += [*turn, self.close_id]
+        return Prompt([*ids, self.open_id, *note, self.close_id, *self._role_ids["assistant"]], blocked_starts)
+
+    def _newest_turns(self, messages: Sequence[Message]) -> list[tuple[str, list[int], list[bool]]]:
+        """Whole turns, oldest first. Only the newest is ever cut, and it keeps its end."""
+        turns: list[tuple[str, list[int], list[bool]]] = []
+        room = MAX_HISTORY_TOKENS
+        for message in reversed(messages):
+            text = message.text.strip()[-MAX_CHARACTERS:]
+            encoded = self.tokenizer.encode(text, add_special_tokens=False)
+            room -= len(self._role_ids[message.role]) + 1
+            if turns and len(encoded.ids) > room:
+                break
+            first = max(0, len(encoded.ids) - room)
+            inside_word = [start > 0 and text[start - 1 : start + 1].isalnum() for start, _ in encoded.offsets[first:]]
+            turns.append((message.role, encoded.ids[first:], inside_word))
+            room -= len(inside_word)
+        return turns[::-1]

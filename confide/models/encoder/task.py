@@ -1,0 +1,102 @@
+"""Fine-tunes the encoder on all of its jobs at once, one job a step."""
+
+import random
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from confide.evaluation.ranking import precision_at_1_of_100
+from confide.models.encoder import data
+from confide.models.encoder.data import Example
+from confide.models.encoder.network import EncoderNetwork
+from confide.training.loop import best_device, sample, shuffled_batches
+from confide.understanding.heads import LENGTH_LABELS, length_label
+from confide.understanding.inputs import InputBuilder
+from confide.understanding.poly import poly_scores
+
+# Each job's share of the steps, and its share of a full batch.
+JOBS = {
+    data.empathy: (0.73, 1.0),
+    data.chat: (0.04, 0.75),
+    data.knowledge: (0.07, 0.5),
+    data.topic: (0.10, 0.6),
+    data.gate: (0.06, 0.5),
+}
+SCORE_SCALE = 20.0
+NEW_WEIGHTS_RATE = 6.0  # times the rate of the pretrained weights
+
+
+class EncoderTask:
+    def __init__(self, base_folder: Path, batch_size: int) -> None:
+        self.inputs = InputBuilder(base_folder)
+        self.batch_size = batch_size
+        self.examples = {job: job("train") for job in JOBS}
+        self.labels = {
+            "emotion": sorted({str(example.emotion) for example in self.examples[data.empathy]}),
+            "topic": sorted({str(example.topic) for example in self.examples[data.topic]}),
+            "length": LENGTH_LABELS,
+            "gate": ["open", "shut"],
+        }
+        self.network = EncoderNetwork(base_folder)
+        self.heads = nn.ModuleDict(
+            {name: nn.Linear(self.network.pooled_width, len(labels)) for name, labels in self.labels.items()}
+        )
+        for parameter in self.heads.parameters():
+            parameter.data.zero_()
+        self.model: nn.Module = nn.ModuleList([self.network, self.heads]).to(best_device())
+
+    def parameter_groups(self) -> list[tuple[list[nn.Parameter], float]]:
+        pretrained = [each for each in self.network.transformer.parameters() if each.requires_grad]
+        new = [self.network.code_queries, *self.heads.parameters()]
+        return [([*pretrained, self.network.context_shift], 1.0), (new, NEW_WEIGHTS_RATE)]
+
+    def batches(self, rng: random.Random) -> Iterator[list[Example]]:
+        streams = [
+            shuffled_batches(self.examples[job], max(2, int(share * self.batch_size)), rng)
+            for job, (_, share) in JOBS.items()
+        ]
+        while True:
+            yield next(rng.choices(streams, [weight for weight, _ in JOBS.values()])[0])
+
+    def label(self, head: str, example: Example) -> str | None:
+        if head == "length":
+            return None if example.reply is None else length_label(len(self.inputs.ids(example.reply)))
+        label: str | None = getattr(example, head)
+        return label
+
+    def losses(self, batch: list[Example], progress: float) -> dict[str, Tensor]:
+        contexts = self.network.encode([self.inputs.context(example.context) for example in batch])
+        losses = {
+            head: functional.cross_entropy(self.heads[head](contexts.pooled), self._targets(head, batch))
+            for head in self.heads
+            if self.label(head, batch[0]) is not None
+        }
+        if texts := [text for example in batch if (text := example.reply or example.knowledge)]:
+            # A text that occurs twice is one candidate, or it would be its own negative.
+            distinct = list(dict.fromkeys(texts))
+            candidates = self.network.encode([self.inputs.candidate(text) for text in distinct]).vector
+            gold = torch.tensor([distinct.index(text) for text in texts], device=candidates.device)
+            codes = contexts.codes[[bool(example.reply or example.knowledge) for example in batch]]
+            losses["rank"] = functional.cross_entropy(SCORE_SCALE * poly_scores(codes, candidates), gold)
+            # FAISS shortlists by the mean of the codes, so that has to rank well too.
+            shortlist_scores = functional.normalize(codes.mean(1), dim=1) @ candidates.T
+            losses["shortlist"] = 0.3 * functional.cross_entropy(SCORE_SCALE * shortlist_scores, gold)
+        return losses
+
+    def validate(self) -> dict[str, float]:
+        examples = sample(data.empathy("valid"), 1000)
+        contexts = self.network.encode([self.inputs.context(example.context) for example in examples])
+        replies = self.network.encode([self.inputs.candidate(str(example.reply)) for example in examples]).vector
+        correct = self.heads["emotion"](contexts.pooled).argmax(1) == self._targets("emotion", examples)
+        return {
+            "emotion_accuracy": correct.float().mean().item(),
+            "p_at_1_of_100": precision_at_1_of_100(contexts.codes.cpu().numpy(), replies.cpu().numpy()),
+        }
+
+    def _targets(self, head: str, examples: Sequence[Example]) -> Tensor:
+        positions = {label: position for position, label in enumerate(self.labels[head])}
+        targets = [positions.get(str(self.label(head, example)), -1) for example in examples]
+        return torch.tensor(targets, device=self.network.code_queries.device)

@@ -1,0 +1,40 @@
+"""`confide train encoder`: fine-tunes the encoder, then fits its heads."""
+
+from pathlib import Path
+
+import torch
+from pydantic import Field
+
+from confide.bundle import Bundle, write_bundle
+from confide.config import Config
+from confide.hub import PretrainedModel
+from confide.models.encoder import data
+from confide.models.encoder.fit_heads import fit_heads
+from confide.models.encoder.network import EncoderNetwork
+from confide.models.encoder.task import EncoderTask
+from confide.training.loop import Schedule, best_device, train
+from confide.training.runs import run_folder, trained_part
+
+
+class TrainConfig(Config):
+    base: str = "sentence-transformers/all-MiniLM-L6-v2"
+    batch_size: int = Field(64, ge=2)
+    head_examples: int = Field(8000, ge=40)  # for each head that is fitted afterwards
+    schedule: Schedule = Schedule(steps=1200, learning_rate=2e-4)
+
+
+def train_bundle(config: TrainConfig, start: Bundle, out: Path) -> None:
+    base = PretrainedModel.pin(config.base)
+    torch.manual_seed(config.schedule.seed)
+    task = EncoderTask(base.folder(), config.batch_size)
+    run = train(task, config.schedule, run_folder("encoder", config.base, config.batch_size, config.schedule))
+    part = trained_part(config, config.schedule, run, data.CORPORA, base=base)
+    with write_bundle(out, start) as bundle:
+        with bundle.add("encoder", part) as folder:
+            task.network.save(folder / "encoder.safetensors", base.folder())
+        # The heads are fitted to the weights as stored, rounding included.
+        task.network = EncoderNetwork.load(base.folder(), folder / "encoder.safetensors").to(best_device())
+        metrics: dict[str, float] = {}
+        heads = part.model_copy(update={"base": None, "encoder": bundle.parts["encoder"].fingerprint})
+        with bundle.add("heads", heads.model_copy(update={"metrics": metrics})) as folder:
+            metrics |= fit_heads(task, folder, config.head_examples)

@@ -1,0 +1,1 @@
+"""The crisis guard's classifier."""

@@ -1,0 +1,70 @@
+"""Fine-tunes a copy of an encoder to tell a crisis from ordinary sadness and from figures of speech."""
+
+import random
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from confide.conversation import Split
+from confide.corpora import model_written, read_corpus
+from confide.models.encoder.network import EncoderNetwork
+from confide.models.linear import as_head, pooled_features
+from confide.training.loop import best_device, sample, shuffled_batches
+from confide.understanding.guard import NO_CRISIS, risks, windows
+from confide.understanding.inputs import InputBuilder
+
+CORPORA = ("model-written", "empathetic-dialogues")
+ORDINARY_FROM_EACH = 3000
+Labelled = tuple[str, str]
+
+
+def written_examples(split: Split) -> list[Labelled]:
+    return [(text, kind or NO_CRISIS) for text, kind in model_written.guard_examples(split)]
+
+
+def ordinary_examples(split: Split) -> list[Labelled]:
+    texts = []
+    for corpus in CORPORA:
+        said = [turn.text for each in read_corpus(corpus, split) for turn in each.messages if turn.role == "user"]
+        texts += sample(said, ORDINARY_FROM_EACH)
+    return [(window, NO_CRISIS) for text in texts for window in windows(text)]
+
+
+class GuardTask:
+    def __init__(self, base_folder: Path, layers: int, batch_size: int) -> None:
+        self.inputs = InputBuilder(base_folder)
+        self.batch_size = batch_size
+        self.written, self.ordinary = written_examples("train"), ordinary_examples("train")
+        self.labels = sorted({kind for _, kind in self.written})
+        self.network = EncoderNetwork.load(base_folder, None).requires_grad_(False)
+        # Only the top layers change, which keeps the stored difference small.
+        stack = next(module for module in self.network.modules() if isinstance(module, nn.ModuleList))
+        stack[-layers:].requires_grad_(True)
+        self.head = nn.Linear(self.network.pooled_width, len(self.labels))
+        self.model: nn.Module = nn.ModuleList([self.network, self.head]).to(best_device())
+
+    def parameter_groups(self) -> list[tuple[list[nn.Parameter], float]]:
+        return [([parameter for parameter in self.model.parameters() if parameter.requires_grad], 1.0)]
+
+    def batches(self, rng: random.Random) -> Iterator[list[Labelled]]:
+        halves = (shuffled_batches(examples, self.batch_size // 2, rng) for examples in (self.written, self.ordinary))
+        return (written + ordinary for written, ordinary in zip(*halves, strict=True))
+
+    def losses(self, batch: list[Labelled], progress: float) -> dict[str, Tensor]:
+        logits = self.head(self.network.encode([self.inputs.candidate(text) for text, _ in batch]).pooled)
+        targets = torch.tensor([self.labels.index(kind) for _, kind in batch], device=logits.device)
+        return {"kind": functional.cross_entropy(logits, targets, label_smoothing=0.01)}
+
+    def validate(self) -> dict[str, float]:
+        examples = written_examples("valid")
+        correct = (self.risks(examples) >= 0.5) == [kind != NO_CRISIS for _, kind in examples]
+        return {"accuracy": float(correct.mean())}
+
+    def risks(self, examples: Sequence[Labelled]) -> np.ndarray:
+        pooled = pooled_features(self.network, [self.inputs.candidate(text) for text, _ in examples], "guard")
+        total: np.ndarray = risks(as_head(self.head, self.labels), pooled).sum(1)
+        return total

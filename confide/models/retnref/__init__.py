@@ -1,0 +1,1 @@
+"""The retrieve-and-refine generator: a LoRA adapter over a causal language model."""

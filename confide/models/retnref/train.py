@@ -1,0 +1,28 @@
+"""`confide train generator`."""
+
+from pathlib import Path
+
+import torch
+
+from confide.bundle import Bundle, write_bundle
+from confide.generation.prompt import PROMPT_VERSION
+from confide.hub import PretrainedModel
+from confide.models.retnref.adapter import save_adapter
+from confide.models.retnref.task import GeneratorTask, TrainConfig
+from confide.training.loop import train
+from confide.training.runs import run_folder, trained_part
+
+__all__ = ["TrainConfig", "train_bundle"]
+
+
+def train_bundle(config: TrainConfig, start: Bundle, out: Path) -> None:
+    base = PretrainedModel.pin(config.base)
+    torch.manual_seed(config.schedule.seed)
+    task = GeneratorTask(config, base.folder(), start)
+    run = train(task, config.schedule, run_folder("generator", config, start.key("encoder", "heads", "replies")))
+    metrics = {name: value for point in run.curve[-1:] for name, value in point.items() if "perplexity" in name}
+    part = trained_part(
+        config, config.schedule, run, config.corpora, base=base, prompt_version=PROMPT_VERSION, metrics=metrics
+    )
+    with write_bundle(out, start) as bundle, bundle.add("generator", part) as folder:
+        save_adapter(task.model, folder)

@@ -1,0 +1,1 @@
+"""The turn, written once against protocols, and the ways to run it."""

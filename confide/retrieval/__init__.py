@@ -1,0 +1,1 @@
+"""The reply index and the knowledge search."""

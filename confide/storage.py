@@ -1,0 +1,48 @@
+"""Where Confide keeps its files, and how it writes a folder all at once or not at all."""
+
+import hashlib
+import os
+import shutil
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock
+
+
+def home() -> Path:
+    return Path(os.environ.get("CONFIDE_HOME") or "~/.cache/confide").expanduser().absolute()
+
+
+def data_home() -> Path:
+    return Path(os.environ.get("CONFIDE_DATA") or home() / "data").expanduser()
+
+
+def digest(*parts: object) -> str:
+    return hashlib.sha256("\0".join(map(str, parts)).encode()).hexdigest()[:16]
+
+
+@contextmanager
+def new_folder(destination: Path) -> Iterator[Path]:
+    """Yields an empty folder that becomes `destination` if the block succeeds."""
+    destination.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=destination.parent, prefix=f".{destination.name}-") as staging:
+        folder = Path(staging, "new")
+        folder.mkdir()
+        yield folder
+        folder.rename(destination)
+
+
+def cached(name: str, build: Callable[[Path], None]) -> Path:
+    """The cache folder `name`, built by whichever process first asks for it."""
+    folder = home() / "cache" / name
+    if not folder.exists():
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(folder.with_name(f".{name}.lock")):
+            if not folder.exists():
+                for abandoned in folder.parent.glob(f".{name}-*"):
+                    shutil.rmtree(abandoned)
+                with new_folder(folder) as staging:
+                    build(staging)
+    return folder

@@ -1,0 +1,21 @@
+"""Where a run keeps its checkpoint, and what a bundle records of it."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from confide.bundle.manifest import Part
+from confide.config import Config
+from confide.corpora import licences
+from confide.storage import digest, home
+from confide.training.loop import Run, Schedule
+
+
+def run_folder(name: str, *inputs: object) -> Path:
+    """The same settings and inputs give the same folder, so running a command again resumes it."""
+    return home() / "runs" / f"{name}-{digest(*inputs)}"
+
+
+def trained_part(config: Config, schedule: Schedule, run: Run, corpora: Iterable[str], **fields: Any) -> Part:
+    settings = config.model_dump(mode="json", exclude={"base"})
+    return Part(data=licences(corpora), seed=schedule.seed, steps=run.steps, settings=settings, **fields)

@@ -1,0 +1,1 @@
+"""The shared encoder, its heads and the crisis guard. Nothing here imports torch."""

@@ -1,0 +1,70 @@
+"""The crisis guard: plain phrases, then a classifier with an encoder of its own. It is not a clinical tool."""
+
+import asyncio
+import json
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from confide.bundle import Bundle
+from confide.conversation import Message
+from confide.understanding.crisis_phrases import stated_crisis
+from confide.understanding.encoder import Encoder
+from confide.understanding.heads import Head
+
+NO_CRISIS = "none"
+WINDOW_WORDS = 40
+MAX_WINDOWS = 32  # bounds the time that one message can take
+
+
+def windows(text: str) -> list[str]:
+    """A short message whole; a long one by sentence, since the rest would drown one sentence out."""
+    if len(text.split()) <= WINDOW_WORDS // 2:
+        return [text]
+    sentences = [sentence.split() for sentence in re.split(r"(?<=[.!?])\s|\n", text)]
+    overlap = WINDOW_WORDS // 4
+    pieces = (
+        " ".join(words[start : start + WINDOW_WORDS])
+        for words in sentences
+        if words
+        for start in range(0, max(1, len(words) - overlap), WINDOW_WORDS - overlap)
+    )
+    return list(dict.fromkeys(pieces))
+
+
+def risks(head: Head, pooled: np.ndarray) -> np.ndarray:
+    """Each window's probability of each kind of crisis."""
+    probabilities = head.probabilities(pooled)
+    probabilities[:, head.labels.index(NO_CRISIS)] = 0
+    return probabilities
+
+
+def words(text: str) -> list[str]:
+    return re.findall(r"[a-z]+", text.lower())
+
+
+class Guard:
+    def __init__(self, bundle: Bundle) -> None:
+        self._encoder = Encoder(bundle, "guard")
+        self._head = Head.load(bundle, "kind", "guard")
+        stored = json.loads(bundle.file("guard", "guard.json").read_bytes())
+        self._threshold: float = stored["threshold"]
+        self._word_weights: dict[str, float] = stored["word_weights"]
+
+    async def check(self, messages: Sequence[Message]) -> list[str | None]:
+        """The kind of crisis in each message, if any."""
+        return await asyncio.to_thread(lambda: [self.kind(message.text) for message in messages])
+
+    def kind(self, text: str) -> str | None:
+        if stated := stated_crisis(text):
+            return stated
+        # Word weights read all of a long message, and choose the windows that the encoder reads.
+        chosen = sorted(windows(text), key=self._alarm, reverse=True)[:MAX_WINDOWS]
+        (pooled,) = self._encoder.run([self._encoder.inputs.candidate(window) for window in chosen], "pooled")
+        risk = risks(self._head, pooled)
+        worst = risk[risk.sum(1).argmax()]
+        return self._head.labels[worst.argmax()] if worst.sum() >= self._threshold else None
+
+    def _alarm(self, window: str) -> float:
+        return sum(self._word_weights.get(word, 0.0) for word in set(words(window)))

@@ -1,0 +1,1 @@
+"""The place of the Ray Tune searches. It has none yet."""
