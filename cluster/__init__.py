@@ -1,0 +1,1 @@
+"""Starting Ray, and the `confide` command."""

@@ -1,0 +1,75 @@
+"""A private Ray cluster on this machine that contacts nothing and leaves no process behind."""
+
+import contextlib
+import logging
+import os
+import secrets
+import signal
+import site
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import psutil
+
+from confide.storage import home
+
+# Ray reads these when it is imported, here and in every process that it starts.
+PRIVATE = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_USAGE_STATS_REPORT_URL": "disabled",  # not a URL, so even the report of being disabled fails
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # the node's address is loopback, found without a probe
+    "RAY_AUTH_MODE": "token",
+    "RAY_SERVE_ENABLE_HA_PROXY": "0",
+    "RAY_SERVE_ENABLE_DIRECT_INGRESS": "0",  # it would serve the API on a second port
+}
+FAST = {"RAY_SERVE_THROUGHPUT_OPTIMIZED": "1"}
+OBJECT_STORE_BYTES = 100 << 20  # only small arrays pass through it
+
+
+@contextlib.contextmanager
+def local_ray(cpus: float) -> Iterator[None]:
+    """Must be entered before Ray is imported. Paths that are used inside must be absolute."""
+    os.environ.update(FAST | dict(os.environ) | PRIVATE | {"RAY_AUTH_TOKEN": secrets.token_hex(32)})
+    with tempfile.TemporaryDirectory(prefix="confide-") as folder, _at_home_in(Path(folder)):
+        import ray
+
+        try:
+            ray.init(
+                address="local",
+                num_cpus=int(max(cpus + 0.999, os.cpu_count() or 1)),
+                resources={"TPU": 0},  # looking for TPUs asks a metadata address too
+                object_store_memory=OBJECT_STORE_BYTES,
+                runtime_env={"worker_process_setup_hook": "cluster.worker_setup.keep_to_loopback"},
+                include_dashboard=False,
+                log_to_driver=False,
+                logging_level=logging.ERROR,
+            )
+            yield
+        finally:
+            signal.signal(signal.SIGINT, signal.SIG_IGN)  # a second Ctrl-C must not cut the clean-up short
+            started = psutil.Process().children(recursive=True)
+            ray.shutdown()
+            for process in started:
+                with contextlib.suppress(psutil.NoSuchProcess):
+                    process.kill()
+
+
+@contextlib.contextmanager
+def _at_home_in(folder: Path) -> Iterator[None]:
+    """Makes an empty folder the home and the working directory.
+
+    Ray asks the clouds' metadata addresses, with no switch, unless its home has a launcher's config file.
+    It also puts the working directory on every worker's path, where a user's `ui.py` would shadow ours.
+    """
+    (folder / "ray_bootstrap_config.yaml").write_text("{}")
+    real_home = str(Path.home())
+    os.environ["CONFIDE_HOME"] = str(home())
+    os.environ.setdefault("XDG_CACHE_HOME", f"{real_home}/.cache")
+    os.environ.setdefault("PYTHONUSERBASE", site.getuserbase())
+    os.environ["HOME"] = str(folder)
+    try:
+        with contextlib.chdir(folder):
+            yield
+    finally:
+        os.environ["HOME"] = real_home

@@ -1,0 +1,26 @@
+"""The `confide` command."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+
+from cluster.commands import bundle, chat, serve, train
+from confide.conversation import ConfideError
+
+COMMANDS = {"serve": serve, "chat": chat, "train": train, "bundle": bundle}
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(prog="confide", description="An empathetic conversation service.")
+    subcommands = parser.add_subparsers(dest="command", required=True)
+    for name, module in COMMANDS.items():
+        module.add_arguments(subcommands.add_parser(name, help=module.__doc__, description=module.__doc__))
+    options = parser.parse_args(arguments)
+    try:
+        COMMANDS[options.command].run(options)
+    except (ConfideError, OSError) as error:
+        print(f"confide: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    return 0

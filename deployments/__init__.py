@@ -1,0 +1,1 @@
+"""The graph as Ray Serve deployments, and its HTTP API."""

@@ -1,0 +1,57 @@
+"""The service's settings."""
+
+from pydantic import Field, model_validator
+
+from confide.config import Config
+from confide.generation.engine import EngineConfig
+from confide.pipeline.guarded import CrisisMessages
+
+
+class Resources(Config):
+    """What each replica of a deployment reserves, and how far the deployment scales."""
+
+    cpus: float = Field(0.1, ge=0)
+    gpus: float | None = Field(None, ge=0)  # by default none, except that vLLM takes its share of one
+    min_replicas: int = Field(1, ge=1)
+    max_replicas: int = Field(1, ge=1)
+    target_requests: float = Field(8, gt=0)  # ongoing requests for each replica that autoscaling aims at
+
+    @model_validator(mode="after")
+    def _ordered(self) -> "Resources":
+        if self.min_replicas > self.max_replicas:
+            raise ValueError("min_replicas exceeds max_replicas")
+        return self
+
+
+class Deployments(Config):
+    api: Resources = Resources(target_requests=64)
+    guard: Resources = Resources()
+    encoder: Resources = Resources()
+    classifier: Resources = Resources()
+    length: Resources = Resources()
+    retriever: Resources = Resources()
+    gate: Resources = Resources()
+    knowledge: Resources = Resources()
+    generator: Resources = Resources(cpus=1, target_requests=12)
+
+
+class ServiceConfig(Config):
+    host: str = "127.0.0.1"
+    port: int = Field(8000, ge=1, le=65535)
+    open_access: bool = False  # allows an address other than loopback without CONFIDE_API_KEY
+    bundle: str | None = None
+    engine: EngineConfig = EngineConfig()
+    crisis: CrisisMessages = CrisisMessages()
+    deployments: Deployments = Deployments()
+
+    @property
+    def url(self) -> str:
+        """Where the service answers on its own machine."""
+        host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self.host, self.host)
+        return f"http://{f'[{host}]' if ':' in host else host}:{self.port}"
+
+    def resources(self, name: str) -> Resources:
+        resources: Resources = getattr(self.deployments, name)
+        if resources.gpus is None and name == "generator" and self.engine.uses_gpu():
+            return resources.model_copy(update={"gpus": self.engine.gpu_memory})
+        return resources
