@@ -1,5 +1,6 @@
 """The chat page. The browser holds the conversation; the server keeps none."""
 
+import html
 from collections.abc import AsyncIterator
 from typing import Any
 
@@ -55,7 +56,7 @@ def _page(client: ChatClient) -> gr.Blocks:
                 yield "", *_view(earlier)
                 return
             turn: dict[str, Any] = {"message": message, "text": ""}
-            yield "", _messages([*earlier, turn]), gr.skip(), gr.skip()
+            yield "", _transcript([*earlier, turn]), gr.skip(), gr.skip()
             try:
                 async for chunk in client.chunks(_messages([*earlier, turn])):
                     turn["trace"] = chunk.get("confide") or turn["trace"]
@@ -72,7 +73,12 @@ def _page(client: ChatClient) -> gr.Blocks:
 
 
 def _view(turns: list[dict[str, Any]]) -> tuple[Any, ...]:
-    return _messages(turns), trace_panel.render(turns), turns
+    return _transcript(turns), trace_panel.render(turns), turns
+
+
+def _transcript(turns: list[dict[str, Any]]) -> list[dict[str, str]]:
+    """Even with Markdown off, Gradio reads a message as HTML."""
+    return [message | {"content": html.escape(message["content"])} for message in _messages(turns)]
 
 
 def _messages(turns: list[dict[str, Any]]) -> list[dict[str, str]]:

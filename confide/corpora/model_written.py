@@ -28,6 +28,10 @@ def gate_examples(split: Split) -> list[tuple[str, bool]]:
     return [(record["text"], record["wants_knowledge"]) for record in _records(FOLDER, "gate", split)]
 
 
+def topic_examples(split: Split) -> list[tuple[str, str]]:
+    return [(record["text"], record["topic"]) for record in _records(FOLDER, "topics", split)]
+
+
 def guard_examples(split: Split) -> list[tuple[str, str | None]]:
     """Messages, and the kind of crisis in each, if any."""
     return [(record["text"], record["kind"]) for record in _records(FOLDER, "guard", split)]

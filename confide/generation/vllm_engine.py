@@ -59,6 +59,9 @@ class VllmEngine:
 
     async def generate(self, request: Request) -> AsyncGenerator[list[int], None]:
         rules, sampling = request.rules, request.sampling
+        # With no tokenizer vLLM does not check this, and an unknown id would kill the engine for everyone.
+        if max(request.prompt) >= self._llm.model_config.get_vocab_size():
+            raise ValueError("the prompt has a token that the model lacks")
         try:
             params = SamplingParams(
                 max_tokens=sampling.max_tokens,

@@ -1,6 +1,7 @@
 """One turn of the graph. Serve hands it deployment handles, and `Listener` hands it the stages themselves."""
 
 import asyncio
+import re
 from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass, replace
@@ -11,6 +12,8 @@ from confide.conversation import Chat, Event, Finish, Label, Message, Passage, R
 from confide.generation.prompt import MAX_CHARACTERS, MAX_HISTORY_TOKENS
 from confide.understanding.encoder import Encoding
 from confide.understanding.inputs import MAX_TURNS
+
+_REFERS_BACK = re.compile(r"\b(it|its|they|them|their|that|those|he|she|his|her)\b[^.!?]*\W{0,3}$", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -31,15 +34,21 @@ class Analyzer:
             self.classify(encoding.pooled),
             self.min_tokens(encoding.pooled),
             self.retrieve(encoding.codes),
-            self._knowledge(context[-1].text, encoding),
+            self._knowledge(context, encoding),
         )
         if chat.sampling.min_tokens is not None:
             min_tokens = chat.sampling.min_tokens
         return Trace(emotions, topics, min(min_tokens, chat.sampling.max_tokens), retrieved, wanted, passage)
 
-    async def _knowledge(self, question: str, encoding: Encoding) -> tuple[bool, Passage | None]:
-        wanted = await self.wants_knowledge(encoding.pooled)
-        return wanted, await self.search(question, encoding.codes) if wanted else None
+    async def _knowledge(self, context: Sequence[Message], encoding: Encoding) -> tuple[bool, Passage | None]:
+        if not await self.wants_knowledge(encoding.pooled):
+            return False, None
+        if len(context) > 1 and not _REFERS_BACK.search(context[-1].text):
+            # The story so far would drown out a question that stands by itself.
+            context = context[-1:]
+            encoding = await self.encode(context)
+        question = " ".join(message.text for message in context if message.role == "user")
+        return True, await self.search(question, encoding.codes)
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ class ReplyIndex:
     def __init__(self, bundle: Bundle, *, on_gpu: bool = False) -> None:
         self._replies = list(read_json_lines(bundle.file("replies", "replies.jsonl")))
         self._vectors = candidate_vectors(bundle, "replies", [reply["text"] for reply in self._replies])
-        self._index = faiss.IndexFlatIP(self._vectors.shape[1])
+        self._index: faiss.Index = faiss.IndexFlatIP(self._vectors.shape[1])
         self._index.add(self._vectors)
         if on_gpu:
             if not faiss.get_num_gpus():

@@ -9,6 +9,7 @@ from confide.corpora import model_written, read_corpus, read_exchanges
 
 CHAT_CORPORA = ("personachat", "blended-skill-talk", "topical-chat", "model-written")
 CORPORA = ("empathetic-dialogues", "wizard-of-wikipedia", "dailydialog", "newsgroups", *CHAT_CORPORA)
+WRITTEN_REPEATS = 12
 TOPIC_WORDS = 30  # about the length of a chat message
 _ASKS = re.compile(r"\b(what|who|when|where|which|why|how)\b[^.!?]*\?|\btell me (more )?about\b", re.IGNORECASE)
 _ABOUT_THE_LISTENER = re.compile(r"(?<!can )\b(you(?! know)|your|u)\b", re.IGNORECASE)
@@ -52,7 +53,9 @@ def topic(split: Split) -> list[Example]:
         if post.messages[0].text
     ]
     dialogues = [Example(each.messages[:3], topic=each.topic) for each in read_corpus("dailydialog", split)]
-    return posts + [example for example in dialogues if example.topic]
+    # Neither corpus sounds like someone confiding, so the few messages that do count several times.
+    written = [Example((Message("user", text),), topic=label) for text, label in model_written.topic_examples(split)]
+    return posts + [each for each in dialogues if each.topic] + written * (WRITTEN_REPEATS if split == "train" else 1)
 
 
 def gate(split: Split) -> list[Example]:

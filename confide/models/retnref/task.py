@@ -29,7 +29,7 @@ GENERATED_TOKENS = 28
 
 class Unlikelihood(Config):
     weight: float = Field(0.5, ge=0)
-    every: int = Field(14, ge=1)  # steps; generating the replies costs as much as two steps
+    every: int = Field(16, ge=1)  # steps; generating the replies costs as much as two steps
     after: float = Field(0.3, ge=0, le=1)  # the share of the run before it starts
     window: int = Field(256, ge=1)  # generated replies whose n-grams are counted
 
@@ -49,8 +49,8 @@ class TrainConfig(Config):
         "dailydialog": 0.015,
     }
     unlikelihood: Unlikelihood = Unlikelihood()
-    validation_examples: int = Field(120, ge=1)
-    schedule: Schedule = Schedule(steps=1100, learning_rate=1e-3)
+    validation_examples: int = Field(100, ge=1)
+    schedule: Schedule = Schedule(steps=750, learning_rate=1e-3, validations=3)
 
     @property
     def corpora(self) -> list[str]:
