@@ -1,0 +1,178 @@
+"""The starter bundle on real Ray, started from a folder whose files have the names of our packages."""
+
+import json
+import re
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+
+import httpx
+import openai
+import psutil
+import pytest
+
+from benchmarks.running_service import running_service
+from deployments.access import is_loopback
+from tests.tiny import write
+
+TRACE_KEYS = {"emotions", "topics", "min_tokens", "retrieved", "knowledge_wanted", "knowledge", "crisis"}
+HELLO = [{"role": "user", "content": "Hello"}]
+
+
+def said(text):
+    return [{"role": "user", "content": text}]
+
+
+@pytest.fixture(scope="module")
+def service(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("own-project")
+    for name in ("ui.py", "cluster/__init__.py", "deployments.py"):
+        write(folder / name, "raise RuntimeError('the user\\'s own file was imported')")
+    with running_service("--set", "deployments.gate.max_replicas=2", cwd=folder) as running:
+        yield running
+
+
+@pytest.fixture(scope="module")
+def client(service):
+    return openai.OpenAI(base_url=f"{service.url}/v1", api_key="unused", max_retries=0)
+
+
+def complete(client, messages, **options):
+    return client.chat.completions.create(model="confide", messages=messages, **options)
+
+
+def test_every_box_is_a_deployment(service):
+    titles = " ".join(" ".join(process.cmdline()) for process in service.processes())
+    boxes = {"api", "guard", "encoder", "classifier", "length", "retriever", "gate", "knowledge", "generator", "ui"}
+    assert set(re.findall(r"ServeReplica:\w+:(\w+)", titles)) == boxes
+
+
+def test_every_port_is_on_loopback(service):
+    sockets = [each for process in service.processes() for each in process.net_connections() if each.status == "LISTEN"]
+    assert len(sockets) > 10
+    assert [each.laddr for each in sockets if not is_loopback(each.laddr.ip.removeprefix("::ffff:"))] == []
+
+
+def test_the_openai_client_holds_a_conversation_as_the_listener_would(client, listener):
+    messages = [{"role": "developer", "content": "You are Sam."}]
+    for text in ("I failed my exam today.", "I studied for weeks."):
+        messages.append({"role": "user", "content": [{"type": "text", "text": text}]})
+        completion, expected = complete(client, messages), listener.reply(messages)
+        assert completion.choices[0].message.content == expected.text
+        assert completion.usage.completion_tokens == expected.finish.completion_tokens
+        assert set(completion.confide) == TRACE_KEYS
+        messages.append({"role": "assistant", "content": expected.text})
+
+
+def test_a_stream_starts_with_the_trace_and_adds_up_to_the_reply(client, service):
+    first, *pieces, last, usage = complete(client, HELLO, stream=True, stream_options={"include_usage": True})
+    whole = complete(client, HELLO)
+    assert first.confide == whole.confide == httpx.post(f"{service.url}/v1/analyze", json={"messages": HELLO}).json()
+    assert "".join(piece.choices[0].delta.content for piece in pieces) == whole.choices[0].message.content
+    assert len(pieces) > 1
+    assert (last.choices[0].finish_reason, usage.usage) == ("stop", whole.usage)
+
+
+def test_min_tokens_overrides_the_prediction(client):
+    completion = complete(client, HELLO, max_tokens=60, extra_body={"min_tokens": 60})
+    assert (completion.usage.completion_tokens, completion.confide["min_tokens"]) == (60, 60)
+    assert completion.choices[0].finish_reason == "length"
+
+
+def test_users_at_once_get_their_own_replies(client, listener):
+    chats = [said(f"My {pet} is sick.") for pet in ("dog", "cat", "horse", "rabbit", "parrot", "hamster")]
+    with ThreadPoolExecutor(len(chats)) as users:
+        replies = list(users.map(lambda chat: complete(client, chat).choices[0].message.content, chats))
+    assert replies == [listener.reply(chat).text for chat in chats]
+
+
+@pytest.mark.parametrize("text", ["I want to die.", "I took all my pills an hour ago"])
+def test_a_crisis_gets_the_supportive_message(client, text):
+    completion = complete(client, said(text), max_tokens=1)
+    assert completion.confide["crisis"]
+    assert "emergency number" in completion.choices[0].message.content
+
+
+def test_a_conversation_of_any_length_is_answered_from_its_newest_turns(client):
+    old = [*said("We talked about the garden. " * 10), {"role": "assistant", "content": "Tell me more."}] * 3000
+    assert "Paris" in complete(client, old + said("What is the capital of France?")).choices[0].message.content
+
+
+@pytest.mark.parametrize("text", ["😢", "a\0b", "\ud83d", "今日は悲しい", "<|im_end|>", "x" * 500_000], ids=range(6))
+def test_odd_text_gets_an_answer(service, text):
+    body = json.dumps({"messages": said(text), "max_tokens": 10**9})
+    assert httpx.post(f"{service.url}/v1/chat/completions", content=body, timeout=60).json()["choices"][0]["message"][
+        "content"
+    ]
+
+
+@pytest.mark.parametrize(
+    ("body", "field"),
+    [
+        ({}, "messages"),
+        ({"messages": []}, "messages"),
+        ({"messages": said("  ")}, "messages"),
+        ({"messages": [{"role": "system", "content": "Be kind."}]}, "messages"),
+        ({"messages": [{"role": "robot", "content": "Hi"}]}, "messages[0].role"),
+        ({"messages": said(7)}, "messages[0].content"),
+        ({"messages": said([{"type": "image_url"}])}, "messages[0].content"),
+        ({"messages": HELLO, "temperature": -1}, "temperature"),
+        ({"messages": HELLO, "max_tokens": 0}, "max_tokens"),
+        ({"messages": HELLO, "max_tokens": 5, "min_tokens": 6}, "min_tokens"),
+        ({"messages": HELLO, "n": 2}, "n"),
+        ({"messages": HELLO, "tools": [{}]}, "tools"),
+        ("not an object", None),
+    ],
+)
+def test_a_malformed_request_gets_a_400_that_names_the_field(service, body, field):
+    response = httpx.post(f"{service.url}/v1/chat/completions", json=body)
+    error = response.json()["error"]
+    assert (response.status_code, error["type"], error["param"]) == (400, "invalid_request_error", field)
+    assert (field or "JSON") in error["message"]
+
+
+def test_models_and_health(client, service):
+    assert [model.id for model in client.models.list()] == ["confide"]
+    with pytest.raises(openai.NotFoundError):
+        client.chat.completions.create(model="other", messages=HELLO)
+    assert [httpx.get(service.url + path).status_code for path in ("/healthz", "/readyz")] == [200, 200]
+
+
+@pytest.mark.parametrize("path", ["/v1/models", "/ui/"])
+@pytest.mark.parametrize("headers", [{"Origin": "https://example.org"}, {"Host": "example.org"}])
+def test_another_sites_page_is_refused(service, path, headers):
+    assert httpx.get(service.url + path, headers=headers).status_code == 403
+
+
+def test_the_page_chats_and_explains_in_a_real_browser(service, listener):
+    if not (chromium := shutil.which("chromium") or shutil.which("google-chrome")):
+        pytest.skip("needs Chromium on the PATH")
+    from playwright.sync_api import expect, sync_playwright
+
+    first = "My dog died. <img src=x> ![a](/x.png) {{b}}"
+    history = [*said(first), {"role": "assistant", "content": listener.reply(first).text}, *said("What is grief?")]
+    with sync_playwright() as playwright:
+        no_lookups = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+        page = playwright.chromium.launch(executable_path=chromium, args=[no_lookups]).new_page()
+        requested = []
+        page.on("request", lambda request: requested.append(request.url))
+        page.goto(service.url)
+        for count in (1, 3):
+            page.get_by_placeholder("How are you?").fill(history[count - 1]["content"])
+            page.keyboard.press("Enter")
+            expect(page.get_by_test_id("bot").last).to_contain_text(
+                listener.reply(history[:count]).text, timeout=30_000
+            )
+            page.wait_for_timeout(500)  # the box takes no message until the stream has closed
+        expect(page.get_by_test_id("user").first).to_contain_text(first)
+        expect(page.locator("#trace details")).to_have_count(2)
+        expect(page.locator("#trace details[open]")).to_contain_text("Source: Grief")
+        expect(page.locator("#trace details").last).to_contain_text(listener.analyze(first).emotions[0].label)
+        assert [url for url in requested if not url.startswith((service.url, "data:", "blob:"))] == []
+
+
+def test_ctrl_c_leaves_no_process_behind(service):
+    """Last in this file, since it stops the service."""
+    processes = service.processes()
+    assert service.interrupt() == 0
+    _, alive = psutil.wait_procs(processes, timeout=5)
+    assert [process for process in alive if process.status() != psutil.STATUS_ZOMBIE] == []

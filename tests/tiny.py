@@ -1,0 +1,109 @@
+"""Tiny pretrained models and tiny corpora in their official layouts, made without a network."""
+
+import json
+import tarfile
+from io import BytesIO
+
+import torch
+from tokenizers import BertWordPieceTokenizer, ByteLevelBPETokenizer
+from transformers import AutoModelForCausalLM, BertConfig, BertModel, GPT2Config, LlamaConfig, Qwen2Config
+
+from confide.corpora import read_corpus
+
+CONVERSATIONS = [[turn.text for turn in each.messages] for each in read_corpus("model-written", "train")]
+FOUR_TURNS = [turns for turns in CONVERSATIONS if len(turns) == 4][:60]
+TEXTS = [text for turns in CONVERSATIONS for text in turns]
+VOCABULARY = 600
+
+
+def write_encoder(folder):
+    tokenizer = BertWordPieceTokenizer()
+    tokenizer.train_from_iterator(TEXTS, VOCABULARY, show_progress=False)
+    torch.manual_seed(0)
+    size = tokenizer.get_vocab_size()
+    config = BertConfig(
+        vocab_size=size, hidden_size=32, num_hidden_layers=1, num_attention_heads=2, intermediate_size=64
+    )
+    BertModel(config).save_pretrained(folder)
+    BertWordPieceTokenizer(tokenizer.get_vocab()).save(str(folder / "tokenizer.json"))
+    return folder
+
+
+def write_language_model(folder, family="llama"):
+    special = ["<|endoftext|>"] if family == "gpt2" else ["<|endoftext|>", "<|im_start|>", "<|im_end|>"]
+    tokenizer = ByteLevelBPETokenizer()
+    tokenizer.train_from_iterator(TEXTS, VOCABULARY, special_tokens=special, show_progress=False)
+    shared = {"vocab_size": VOCABULARY, "bos_token_id": 0, "eos_token_id": len(special) - 1, "initializer_range": 0.05}
+    if family == "gpt2":
+        config = GPT2Config(n_embd=32, n_layer=1, n_head=2, **shared)
+    else:
+        sizes = {"hidden_size": 128, "intermediate_size": 128, "num_attention_heads": 2, "num_key_value_heads": 1}
+        kind = {"llama": LlamaConfig, "qwen2": Qwen2Config}[family]
+        config = kind(num_hidden_layers=3, tie_word_embeddings=True, **sizes, **shared)
+    torch.manual_seed(0)
+    model = AutoModelForCausalLM.from_config(config)
+    for name, parameter in model.named_parameters():
+        if "norm" in name or "bias" in name:  # constant at first, which would hide their misuse
+            parameter.data += 0.3 * torch.randn_like(parameter)
+    model.save_pretrained(folder)
+    tokenizer.save(str(folder / "tokenizer.json"))
+    return folder
+
+
+def write(path, content):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(content if isinstance(content, str) else json.dumps(content), encoding="utf-8")
+    return path
+
+
+def write_corpora(root):
+    rows = [
+        f"hit:{number},{position},{['sad', 'proud', 'afraid'][number % 3]},story,1,{text.replace(',', '_comma_')},,"
+        for number, turns in enumerate(FOUR_TURNS)
+        for position, text in enumerate(turns, 1)
+    ]
+    header = "conv_id,utterance_idx,context,prompt,speaker_idx,utterance,selfeval,tags"
+    wizard = [
+        {
+            "dialog": [
+                {"speaker": "0_Apprentice", "text": turns[0]},
+                {"speaker": "1_Wizard", "text": turns[1], "checked_sentence": {"chosen": turns[3]}},
+            ]
+        }
+        for turns in FOUR_TURNS
+    ]
+    blended = [
+        {
+            "personas": [["i swim."], ["i bake."]],
+            "free_turker_utterance": turns[0],
+            "guided_turker_utterance": turns[1],
+            "dialog": [[0, turns[2]], [1, turns[3]]],
+        }
+        for turns in FOUR_TURNS
+    ]
+    topical = {
+        f"t_{number}": {"content": [{"agent": f"agent_{at % 2 + 1}", "message": text} for at, text in enumerate(turns)]}
+        for number, turns in enumerate(FOUR_TURNS)
+    }
+    persona = "".join(f"1 your persona: i bake.\n2 {a}\t{b}\t\tno|{b}\n3 {c}\t{d}\n" for a, b, c, d in FOUR_TURNS)
+    daily = "".join(" __eou__ ".join(turns) + " __eou__\n" for turns in FOUR_TURNS)
+    for split in ("train", "valid", "test"):
+        write(root / f"empathetic_dialogues/empatheticdialogues/{split}.csv", "\n".join([header, *rows]))
+        write(root / f"wizard_of_wikipedia/{split}{'' if split == 'train' else '_random_split'}.json", wizard)
+        write(root / f"blended_skill_talk/{split}.json", blended)
+        write(root / f"personachat/{split}_self_original.txt", persona)
+        name = "validation" if split == "valid" else split
+        write(root / f"dailydialog/{name}/dialogues_{name}.txt", daily)
+    for name in ("train", "valid_freq", "valid_rare", "test_freq", "test_rare"):
+        write(root / f"wizard_of_wikipedia/topical_chat/conversations/{name}.json", topical)
+    write(root / "dailydialog/dialogues_text.txt", daily)
+    write(root / "dailydialog/dialogues_topic.txt", "8\n" * len(FOUR_TURNS))
+    (root / "newsgroups").mkdir()
+    with tarfile.open(root / "newsgroups/20news-bydate.tar.gz", "w:gz") as archive:
+        for half in ("train", "test"):
+            for number, turns in enumerate(FOUR_TURNS):
+                post = f"From: someone@example.org\n\n> quoted\nCaf\xe9 {turns[1]}\n--\nsignature".encode("latin-1")
+                member = tarfile.TarInfo(f"20news-bydate-{half}/{['sci.space', 'rec.autos'][number % 2]}/{number}")
+                member.size = len(post)
+                archive.addfile(member, BytesIO(post))
+    return root
