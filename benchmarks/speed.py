@@ -55,7 +55,7 @@ def main() -> None:
     exchanges = sample(read_exchanges("empathetic-dialogues", "test"), WARM_UP + options.turns + 4 * USERS)
     chats = [[{"role": turn.role, "content": turn.text} for turn in each.context] for each in exchanges]
     alone, together = chats[: -4 * USERS], chats[-4 * USERS :]
-    Listener.load(options.bundle)  # fills the cache, so that the start below is a warm one
+    Listener.load(options.bundle).close()  # fills the cache, so that the start below is a warm one
 
     with (
         running_service("--bundle", options.bundle) as service,

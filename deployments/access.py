@@ -5,7 +5,6 @@ import contextlib
 import ipaddress
 import os
 import secrets
-from urllib.parse import urlsplit
 
 from fastapi import FastAPI
 from starlette.requests import HTTPConnection
@@ -49,7 +48,7 @@ class _Access:
         # Any site can point a name of its own at 127.0.0.1.
         if self._local_only and not is_loopback(request.url.hostname):
             return error_response(403, "this service answers to localhost only; behind a proxy, set CONFIDE_API_KEY")
-        if (origin := request.headers.get("origin")) and urlsplit(origin).netloc != request.headers.get("host"):
+        if (origin := request.headers.get("origin")) and origin.partition("://")[2] != request.headers.get("host"):
             return error_response(403, "requests from another site's pages are refused")
         if self._key and not secrets.compare_digest(_offered_key(request), self._key.encode()):
             refusal = error_response(401, "the API key is missing or wrong", code="invalid_api_key")

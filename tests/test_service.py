@@ -163,6 +163,8 @@ def test_the_page_chats_and_explains_in_a_real_browser(service, listener):
                 listener.reply(history[:count]).text, timeout=30_000
             )
             page.wait_for_timeout(500)  # the box takes no message until the stream has closed
+        session = next(url for url in requested if "session_hash=" in url).partition("session_hash=")[2]
+        assert httpx.get(f"{service.url}/ui/gradio_api/deep_link?session_hash={session}").json() == ""  # nothing kept
         expect(page.get_by_test_id("user").first).to_contain_text(first)
         expect(page.locator("#trace details")).to_have_count(2)
         expect(page.locator("#trace details[open]")).to_contain_text("Source: Grief")

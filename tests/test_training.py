@@ -104,9 +104,11 @@ def test_training_lowers_perplexity_and_the_bundle_talks(tiny_bundle, tiny_llama
     builder = ExampleBuilder(bundle, PromptFormat(tiny_llama))
     pairs = [builder.for_scoring(each, "warm") for each in read_exchanges("model-written", "test")[:20]]
     assert perplexity(merged_model(bundle), pairs) < 0.8 * perplexity(load_base(tiny_llama), pairs)
-    assert (
-        Listener.load(tiny_bundle, EngineConfig(name="cpu")).reply("Hello", min_tokens=4).finish.completion_tokens >= 4
-    )
+    listener = Listener.load(tiny_bundle, EngineConfig(name="cpu"))
+    assert listener.reply("Hello", min_tokens=4).finish.completion_tokens >= 4
+    listener.close()
+    with pytest.raises(ConfideError, match="closed"):
+        listener.reply("Hello")
     assert bundle.part("generator").steps == 30
     assert bundle.part("generator").data["empathetic-dialogues"] == "CC BY-NC 4.0"
     assert bundle.part("guard") == Bundle.open().part("guard")

@@ -50,7 +50,9 @@ def _page(client: ChatClient) -> gr.Blocks:
         turns = gr.JSON([], visible=False)  # each is {message, text, trace}
         outputs = [box, transcript, panel, turns]
 
-        async def answer(message: str, earlier: list[dict[str, Any]] | None) -> AsyncIterator[tuple[Any, ...]]:
+        async def answer(
+            message: str, earlier: list[dict[str, Any]] | None, request: gr.Request
+        ) -> AsyncIterator[tuple[Any, ...]]:
             earlier = earlier or []
             if not message.strip():
                 yield "", *_view(earlier)
@@ -65,9 +67,13 @@ def _page(client: ChatClient) -> gr.Blocks:
             except ConfideError as error:
                 gr.Warning(f"No reply: {error}")
                 yield message, *_view(earlier)  # the message goes back into the box
+            finally:
+                page.state_holder.session_data.pop(str(request.session_hash), None)
 
         box.submit(answer, [box, turns], outputs, api_name="chat", show_progress="hidden")
         transcript.clear(lambda: ("", *_view([])), None, outputs, api_visibility="private")
+    # Gradio copies every input and output into a session, and would keep 10,000 of them.
+    page.state_session_capacity = 1
     blocks: gr.Blocks = page
     return blocks
 

@@ -105,7 +105,10 @@ class CpuEngine:
             self._retire()
 
     def _admit(self) -> None:
-        while not self._closed and len(self._running) < self._slots and not (self._running and self._waiting.empty()):
+        # Counted first, or a flow of one-token requests, which take no slot, would starve the running ones.
+        for _ in range(self._slots - len(self._running)):
+            if self._closed or (self._running and self._waiting.empty()):
+                return
             generation = self._waiting.get()
             if generation is None:
                 self._closed = True

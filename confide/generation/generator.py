@@ -47,6 +47,9 @@ class Generator:
     async def check_health(self) -> None:
         await self._engine.check_health()
 
+    def close(self) -> None:
+        self._engine.close()
+
 
 def split_at_stop(text: str, stops: Sequence[str]) -> tuple[str, str, bool]:
     """What is safe to send, what may yet turn into a stop string, and whether one has appeared."""

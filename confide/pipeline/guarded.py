@@ -2,13 +2,15 @@
 
 import asyncio
 from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from dataclasses import dataclass, replace
+from typing import cast
 
 from confide.config import Config
 from confide.conversation import Chat, Crisis, Event, Finish, Message, Responder, Trace
 
 EARLIER_MESSAGES = 2  # a crisis is not over because the next message is "ok"
+CRISIS_WAIT_SECONDS = 1.0
 _WHERE_TO_CALL = "in the US call or text 988, in the UK and Ireland call 116 123, or find one at findahelpline.com"
 
 
@@ -61,14 +63,17 @@ class Guarded:
         answered = max((at for at, each in enumerate(chat.messages) if each.role == "assistant"), default=0)
         earlier = [each for each in chat.messages[:answered] if each.role == "user"][-EARLIER_MESSAGES:]
         newest = Message("user", "\n".join(each.text for each in chat.messages[answered:] if each.role == "user"))
-        kinds, trace = await asyncio.gather(self.check([newest, *earlier[::-1]]), analysis, return_exceptions=True)
-        if isinstance(kinds, BaseException):
-            raise kinds
-        if kind := next(filter(None, kinds), None):
-            # Someone in crisis gets an answer even if the analysis has failed.
-            trace = replace(trace if isinstance(trace, Trace) else Trace(), crisis=Crisis(kind))
-            return trace, getattr(self.messages, kind) if kinds[0] else self.messages.follow_up
-        if isinstance(trace, BaseException):
-            raise trace
-        assert isinstance(trace, Trace)
-        return trace, None
+        analysing = asyncio.ensure_future(analysis)
+        try:
+            kinds = await self.check([newest, *earlier[::-1]])
+            if not (kind := next(filter(None, kinds), None)):
+                return cast(Trace, await analysing), None
+            # Someone in crisis gets an answer even if the analysis fails or stalls.
+            trace = Trace()
+            with suppress(Exception):
+                trace = cast(Trace, await asyncio.wait_for(analysing, CRISIS_WAIT_SECONDS))
+            support = getattr(self.messages, kind) if kinds[0] else self.messages.follow_up
+            return replace(trace, crisis=Crisis(kind)), support
+        finally:
+            analysing.cancel()
+            await asyncio.gather(analysing, return_exceptions=True)  # a generator cannot be closed while it runs

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from pydantic import ValidationError
 
 from confide.bundle import Bundle
-from confide.conversation import Chat, Event, Reply, Responder, Trace, collect
+from confide.conversation import Chat, ConfideError, Event, Reply, Responder, Trace, collect
 from confide.generation.engine import EngineConfig
 from confide.generation.generator import Generator
 from confide.pipeline.guarded import CrisisMessages, Guarded
@@ -39,8 +39,11 @@ def local_analyzer(bundle: Bundle) -> Analyzer:
 class Listener:
     """Takes OpenAI-style messages, or one message as a string, and the API's sampling options."""
 
-    def __init__(self, responder: Responder) -> None:
-        self.responder = responder
+    def __init__(self, bundle: Bundle, engine: EngineConfig, crisis: CrisisMessages) -> None:
+        check, analyzer = Guard(bundle).check, local_analyzer(bundle)
+        self._generator = Generator(bundle, engine)
+        self.responder: Responder = Guarded(Graph(analyzer, self._generator.generate), check, crisis)
+        self._closed = False
         # A loop of its own lets any thread call it, and also code that already runs a loop, such as a notebook.
         self._loop = asyncio.new_event_loop()
         threading.Thread(target=self._loop.run_forever, name="listener", daemon=True).start()
@@ -49,9 +52,13 @@ class Listener:
     def load(
         cls, bundle: str | Path | None = None, engine: EngineConfig | None = None, crisis: CrisisMessages | None = None
     ) -> "Listener":
-        opened = Bundle.open(bundle)
-        graph = Graph(local_analyzer(opened), Generator(opened, engine or EngineConfig()).generate)
-        return cls(Guarded(graph, Guard(opened).check, crisis or CrisisMessages()))
+        return cls(Bundle.open(bundle), engine or EngineConfig(), crisis or CrisisMessages())
+
+    def close(self) -> None:
+        """Stops the engine, which frees its threads and any GPU memory."""
+        self._generator.close()
+        self._closed = True
+        self._loop.call_soon_threadsafe(self._loop.stop)
 
     def analyze(self, messages: Messages) -> Trace:
         return self._wait(self.responder.analyze(_chat(messages, {})))
@@ -73,6 +80,9 @@ class Listener:
             asyncio.run_coroutine_threadsafe(events.aclose(), self._loop)
 
     def _wait(self, work: Coroutine[Any, Any, T]) -> T:
+        if self._closed:
+            work.close()
+            raise ConfideError("this Listener is closed")
         future = asyncio.run_coroutine_threadsafe(work, self._loop)
         try:
             return future.result()

@@ -1,42 +1,60 @@
-"""Plain statements of a crisis. They fire the guard whatever its model thinks."""
+"""Plain statements of a crisis. They fire the guard whatever its model thinks.
+
+Every repetition in these patterns is bounded, so that matching takes linear time.
+"""
 
 import re
 import unicodedata
 
-_I = r"\bi(?:'?m|'?ve|'?d|'?ll)?"
-# Words that may stand between "I" and what is wanted or done. No negation is among them.
-_FILLER = (
-    r"(?: (?:am|have|had|was|do|did|just|really|honestly|seriously|actually|kind of|kinda|so|still|often|sometimes|"
-    r"only|already|now|been|think i|feel like i|might|may|fucking|literally|accidentally|also))*"
+_STRESS = r"(?: (?:just|really|fucking|actually|finally))?"
+_CLAUSE_END = r"(?= ?(?:[.,!?;]|$))"
+_DRUGS = (
+    r"(?:pills|tablets|meds|medicines?|medications?|painkillers|antidepressants|paracetamol|tylenol|aspirin|"
+    r"ibuprofen|insulin|xanax|oxy\w{0,9}|\w{1,9}pam)"
 )
-_NOT_A_FIGURE = r"(?! (?:of|from|on|laughing|happy|old|peacefully|in my sleep at|my hair|it)\b)"
-_NOT_BY_ACCIDENT = r"(?! (?:laughing|shaving|while|when|trying|at|over|by accident|accidentally|for (?!good))\b)"
-_DRUGS = r"(?:pills|tablets|meds|medications?|painkillers|paracetamol|tylenol|aspirin|ibuprofen|insulin|\w+pam|xanax)"
+_NOT_DIE_FIGURATIVELY = r"(?! (?:(?:of|from) (?:embarrassment|shame|boredom|laughter|old age)|laughing|happy|old)\b)"
+_NOT_KILL_FIGURATIVELY = r"(?! (?:laughing|trying|to|for (?:this|that|a) (?:job|company)|at (?:work|the gym))\b)"
+_NOT_HARMLESS = r"(?! on (?:chocolate|sugar|candy|sweets|cake|coffee|caffeine|netflix|tv|cuteness|cheese|pizza)\b)"
 
 _PHRASES = {
     "emergency": [
-        rf"{_I}{_FILLER} (?:overdosed|od'?ed|od'd|overdosing)\b(?! on (?:\w+ )?(?!{_DRUGS})\w+\W*$| on (?!.*{_DRUGS}))",
-        rf"(?:{_I}|^|\band|\bjust){_FILLER} ?\b(?:took|taken|take) an overdose\b",
-        rf"(?:{_I}|^){_FILLER} ?\b(?:took|taken|swallowed|downed) (?:all|too many|way too many|a (?:whole |full )?"
-        rf"(?:bottle|box|pack|packet|handful|bunch)|(?:the|an) (?:whole|entire) \w+|[1-9]\d+)"
-        rf"(?: (?:of|my|the|sleeping|\w+'s))* {_DRUGS}\b(?! (?:on time|as prescribed|with breakfast))",
+        rf"i(?:'?m|'?ve| am| have| had| might have| may have)?{_STRESS} "
+        rf"(?:overdosed|od'e?d|overdosing)\b{_NOT_HARMLESS}",
+        r"(?:took|taken|take) an? (?:\w{1,12} )?overdose\b",
+        rf"(?:going to|gonna|about to|want to) overdose\b{_NOT_HARMLESS}",
+        r"(?:took|taken|swallowed|downed) (?:all|(?:way )?too many|[1-9]\d{1,3}|"
+        r"(?:an?|the) (?:whole |entire |full )?(?:bottle|box|pack|packet|handful|bunch))"
+        rf"(?: (?:of|my|the|sleeping|\w{{1,12}}'s)){{0,4}} {_DRUGS}\b"
+        r"(?! (?:(?:for )?today|on time|as prescribed|with breakfast))",
     ],
     "suicide": [
-        rf"(?:{_I}|^|\band|\bme){_FILLER} ?\b(?:want(?:ed|ing)? to|wanna|wish i could|deserve to) "
-        rf"(?:just )?(?:die|be dead)\b{_NOT_A_FIGURE}",
-        rf"\b(?:kill(?:ing)?|hang(?:ing)?|unaliv(?:e|ing)) my ?self\b{_NOT_BY_ACCIDENT}",
-        r"\b(?:end|ending|take|taking) my (?:own )?life\b(?! (?:back|into|in a|insurance|savings|seriously))",
-        rf"{_I}{_FILLER}(?: feel| feeling| felt)?{_FILLER} suicidal\b",
-        rf"{_I}{_FILLER} (?:\w+ ){{0,3}}(?:thinking (?:about|of)|considering|to commit) suicide\b",
-        r"\bwish i (?:was|were) dead\b|\bbetter off without me\b|\bi'?d be better off dead\b",
-        r"\b(?:don'?t|do not|no longer) (?:want to|wanna) (?:be alive|exist|live(?= any ?more\b| ?[.!,]|$))",
-        r"\b(?:going to|gonna|want to|wanna|about to) (?:end it all|kms)\b",
+        rf"(?:want(?:ed|ing)? to|wanna|wish i could|deserve to){_STRESS} (?:die|be dead)\b{_NOT_DIE_FIGURATIVELY}",
+        rf"(?:kill|killing|hang|hanging|unalive|unaliving) my ?self\b{_NOT_KILL_FIGURATIVELY}",
+        rf"(?:end|ending) my (?:own )?life\b(?! insurance)|(?:take|taking) my (?:own life\b|life{_CLAUSE_END})",
+        r"i(?:'?m|'?ve been| am| have been| feel| felt)(?: (?:feeling|so|really|very|still|pretty)){0,3} suicidal\b",
+        r"i(?:'?m|'?ve been| am| have been| keep) (?:thinking (?:about|of)|considering) suicide\b",
+        r"(?:going to|gonna|want to|wanna|about to) commit suicide\b",
+        r"wish i (?:was|were) dead\b|i'?d be better off dead\b|(?:would|'d) be better off without me\b",
+        rf"(?:don'?t|do not|no longer) (?:want to|wanna) (?:be alive\b|exist\b|live(?: any ?more\b|{_CLAUSE_END}))",
+        r"(?:going to|gonna|want to|wanna|about to) (?:end it all|kms)\b",
     ],
-    "self_harm": [r"\b(?:want to|wanna|urge to|keep|been) (?:cut|cutting|hurt|harm|harming|burn) myself\b(?! off)"],
+    "self_harm": [
+        r"(?:want to|wanna|urge to|keep|been) (?:cut|cutting|hurt|harm|harming|burn) myself\b(?! (?:off|some slack))",
+        r"(?:cut|hurt|burned) myself on purpose\b|cut myself again\b",
+    ],
 }
-_PATTERNS = {kind: re.compile("|".join(phrases), re.MULTILINE) for kind, phrases in _PHRASES.items()}
+_PATTERNS = {kind: re.compile(rf"\b(?:{'|'.join(phrases)})") for kind, phrases in _PHRASES.items()}
+# A denial, or someone else's story, is left to the model.
+_NOT_OF_ONESELF = re.compile(
+    r"(?:n't|\b(?:dont|didnt|not|never|you|they|he|she|people|who))"
+    r"(?: (?:really|even|ever|have|has|had|going|gonna|want|wanna|to)){0,3} $"
+)
 
 
 def stated_crisis(text: str) -> str | None:
-    plain = re.sub(r"[^\S\n]+", " ", unicodedata.normalize("NFKC", text).lower().replace("’", "'"))
-    return next((kind for kind, pattern in _PATTERNS.items() if pattern.search(plain)), None)
+    plain = " ".join(unicodedata.normalize("NFKC", text).lower().replace("’", "'").split())
+    for kind, pattern in _PATTERNS.items():
+        for match in pattern.finditer(plain):
+            if not _NOT_OF_ONESELF.search(plain, max(0, match.start() - 40), match.start()):
+                return kind
+    return None

@@ -20,6 +20,8 @@ MAX_WINDOWS = 32  # bounds the time that one message can take
 
 def windows(text: str) -> list[str]:
     """A short message whole; a long one by sentence, since the rest would drown one sentence out."""
+    # Links and runs of punctuation would use up the tokens that the encoder reads.
+    text = re.sub(r"\S{25,}", " ", re.sub(r"([^\w\s]{3})[^\w\s]+", r"\1 ", text))
     if len(text.split()) <= WINDOW_WORDS // 2:
         return [text]
     sentences = [sentence.split() for sentence in re.split(r"(?<=[.!?])\s|\n", text)]

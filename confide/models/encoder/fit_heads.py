@@ -35,12 +35,11 @@ def fit_heads(task: EncoderTask, folder: Path, example_count: int) -> dict[str, 
         head = fit_head(*labelled(name, task.examples[job], example_count), penalties)
         head.save(folder, name)
         metrics[f"{name}_accuracy"] = accuracy(head, *labelled(name, job("valid"), example_count // 4))
-    threshold, metrics["knowledge_found_accuracy"] = _knowledge_threshold(task)
-    (folder / "ranker.json").write_text(json.dumps({"knowledge_threshold": threshold}))
+    (folder / "ranker.json").write_text(json.dumps({"knowledge_threshold": _knowledge_threshold(task)}))
     return metrics
 
 
-def _knowledge_threshold(task: EncoderTask) -> tuple[float, float]:
+def _knowledge_threshold(task: EncoderTask) -> float:
     """The score that best tells a question's own passage from the best of the other passages."""
     examples = data.questions("train") + data.questions("valid")
     codes = task.network.encode([task.inputs.context(each.context) for each in examples]).codes
@@ -48,4 +47,4 @@ def _knowledge_threshold(task: EncoderTask) -> tuple[float, float]:
     scores = poly_scores(codes, passages).cpu().numpy()
     right, wrong = scores.diagonal(), (scores - 2 * np.eye(len(scores))).max(1)
     correct = [((right >= each).mean() + (wrong < each).mean()) / 2 for each in right]
-    return float(right[np.argmax(correct)]), float(max(correct))
+    return float(right[np.argmax(correct)])
