@@ -64,7 +64,8 @@ def test_the_conversation_is_blocked_and_the_aids_are_not(prompts):
     assert can_say(prompts, quoting, " the name of that place.")
 
 
-def test_a_long_name_can_be_said_back(prompts):
+def test_a_long_name_or_a_number_can_be_said_back(prompts):
+    assert can_say(prompts, prompts.build("", [Message("user", "I ran my 10k")], FINDINGS), " my 10k")
     assert len(prompts.ids(" Biscuit")) > 3
     assert can_say(prompts, prompts.build("", [Message("user", "I miss Biscuit")], FINDINGS), " Biscuit")
 

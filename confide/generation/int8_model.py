@@ -1,5 +1,7 @@
 """Runs the int8 graph over a key-value cache that stays in place, one slot for each reply."""
 
+import math
+import mmap
 from pathlib import Path
 from typing import Any
 
@@ -9,11 +11,16 @@ from confide.generation.prompt import MAX_TOTAL_TOKENS
 from confide.runtime import open_session
 
 
+def _untouched_zeros(*shape: int) -> np.ndarray:
+    """Takes memory only where it is written. NumPy asks for huge pages, so a short reply would touch all of it."""
+    return np.frombuffer(mmap.mmap(-1, 4 * math.prod(shape), mmap.MAP_PRIVATE), np.float32).reshape(shape)
+
+
 class Int8Model:
     def __init__(self, folder: Path, slots: int, threads: int) -> None:
         self._session = open_session(folder / "model.onnx", threads, spin=True)
         self._cache = {
-            each.name: np.zeros((slots, each.shape[1], MAX_TOTAL_TOKENS, each.shape[3]), np.float32)
+            each.name: _untouched_zeros(slots, each.shape[1], MAX_TOTAL_TOKENS, each.shape[3])
             for each in self._session.get_inputs()
             if each.name.startswith("cache")
         }

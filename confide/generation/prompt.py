@@ -87,7 +87,7 @@ class PromptFormat:
             blocked_starts += [
                 len(ids) + start
                 for start, ngram in enumerate(ngrams(turn))
-                # Blocking the rest of a word would only make the model misspell it.
+                # Blocking the rest of a word, or a digit, would only make the model get it wrong.
                 if ngram not in quotable and not inside_word[start + NGRAM - 1]
             ]
             ids += [*turn, self.close_id]
@@ -104,7 +104,12 @@ class PromptFormat:
             if turns and len(encoded.ids) > room:
                 break
             first = max(0, len(encoded.ids) - room)
-            inside_word = [start > 0 and text[start - 1 : start + 1].isalnum() for start, _ in encoded.offsets[first:]]
+            inside_word = [_inside_word(text, start) for start, _ in encoded.offsets[first:]]
             turns.append((message.role, encoded.ids[first:], inside_word))
             room -= len(inside_word)
         return turns[::-1]
+
+
+def _inside_word(text: str, position: int) -> bool:
+    """Every digit counts, since many tokenizers split a number's first digit from its space."""
+    return text[position : position + 1].isdigit() or (position > 0 and text[position - 1 : position + 1].isalnum())
