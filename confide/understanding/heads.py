@@ -38,8 +38,8 @@ class Head:
 
     def probabilities(self, features: np.ndarray) -> np.ndarray:
         logits = features @ self.weight.T + self.bias
-        odds: np.ndarray = np.exp(logits - logits.max(-1, keepdims=True))
-        return odds / odds.sum(-1, keepdims=True)
+        odds = np.exp(logits - logits.max(-1, keepdims=True))
+        return np.asarray(odds / odds.sum(-1, keepdims=True))
 
     def predict(self, features: np.ndarray) -> list[str]:
         return [self.labels[best] for best in self.probabilities(features).argmax(-1)]

@@ -58,7 +58,7 @@ class EncoderNetwork(nn.Module):
 
     def save(self, path: Path, base_folder: Path) -> None:
         base = self._blank(base_folder).state_dict()
-        tensors = {}
+        tensors: dict[str, Tensor] = {}
         for name, weight in self.state_dict().items():
             change = weight.cpu() - base[name]
             if change.any() and change.ndim == 2:
