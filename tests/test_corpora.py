@@ -20,6 +20,7 @@ CSV = (
     [
         ("test.csv", CSV.encode()),
         ("test.csv", (CSV.replace("\n", "\r\n") + "\r\n,,,,,,,\r\n").encode("utf-8-sig")),
+        ("test.csv", CSV.replace("\n", "\r").encode()),
         ("test.csv.gz", gzip.compress(CSV.encode())),
         ("test.csv.xz", lzma.compress(CSV.encode())),
     ],

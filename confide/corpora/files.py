@@ -31,7 +31,7 @@ def require(folder: Path, *names: str) -> Path:
 
 
 def open_text(path: Path) -> TextIO:
-    text: TextIO = _OPENERS.get(path.suffix, open)(path, "rt", encoding="utf-8-sig", newline="\n")
+    text: TextIO = _OPENERS.get(path.suffix, open)(path, "rt", encoding="utf-8-sig")
     return text
 
 
@@ -39,7 +39,7 @@ def read_lines(path: Path) -> Iterator[tuple[int, str]]:
     """The lines that are not blank, with their numbers."""
     with open_text(path) as file:
         try:
-            yield from ((number, line.rstrip("\r\n")) for number, line in enumerate(file, 1) if line.strip())
+            yield from ((number, line.rstrip("\n")) for number, line in enumerate(file, 1) if line.strip())
         except UnicodeDecodeError:
             raise ConfideError(f"{path} is not UTF-8 text; save it as UTF-8") from None
 
