@@ -18,7 +18,7 @@ from confide.models.retnref.adapter import merged_model
 from confide.models.retnref.examples import ExampleBuilder
 from confide.models.retnref.scoring import Pair, perplexity
 from confide.runtime import default_threads
-from confide.training.loop import sample
+from confide.training.batching import sample
 
 
 def int8_perplexity(model: Int8Model, pairs: Sequence[Pair]) -> float:

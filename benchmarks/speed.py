@@ -13,7 +13,7 @@ from benchmarks.running_service import running_service
 from confide import Listener
 from confide.bundle import Bundle
 from confide.corpora import read_exchanges
-from confide.training.loop import sample
+from confide.training.batching import sample
 
 REPLY_TOKENS = 24
 WARM_UP = 2

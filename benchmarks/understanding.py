@@ -16,7 +16,7 @@ from confide.models.encoder import data
 from confide.models.linear import accuracy
 from confide.pipeline.listener import local_analyzer
 from confide.runtime import default_threads
-from confide.training.loop import sample
+from confide.training.batching import sample
 from confide.understanding.encoder import Encoder
 from confide.understanding.guard import Guard
 from confide.understanding.heads import Head, length_label

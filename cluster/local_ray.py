@@ -1,4 +1,4 @@
-"""A private Ray cluster on this machine that contacts nothing and leaves no process behind."""
+"""Joins a Ray cluster, or starts a private one that contacts nothing and leaves no process behind."""
 
 import contextlib
 import logging
@@ -12,12 +12,15 @@ from pathlib import Path
 
 import psutil
 
-from confide.storage import home
+from confide.conversation import ConfideError
+from confide.storage import data_home, home
 
 # Ray reads these when it is imported, here and in every process that it starts.
-PRIVATE = {
+NO_REPORTS = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_USAGE_STATS_REPORT_URL": "disabled",  # not a URL, so even the report of being disabled fails
+}
+PRIVATE = NO_REPORTS | {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # the node's address is loopback, found without a probe
     "RAY_AUTH_MODE": "token",
     "RAY_SERVE_ENABLE_HA_PROXY": "0",
@@ -47,12 +50,30 @@ def local_ray(cpus: float) -> Iterator[None]:
             )
             yield
         finally:
-            signal.signal(signal.SIGINT, signal.SIG_IGN)  # a second Ctrl-C must not cut the clean-up short
+            on_interrupt = signal.signal(signal.SIGINT, signal.SIG_IGN)  # a second Ctrl-C must not cut this short
             started = psutil.Process().children(recursive=True)
             ray.shutdown()
             for process in started:
                 with contextlib.suppress(psutil.NoSuchProcess):
                     process.kill()
+            signal.signal(signal.SIGINT, on_interrupt)
+
+
+@contextlib.contextmanager
+def joined_ray(address: str) -> Iterator[None]:
+    """Joins a running cluster, which needs Confide installed on every node."""
+    os.environ.update(NO_REPORTS)
+    with tempfile.TemporaryDirectory(prefix="confide-") as folder, contextlib.ExitStack() as stack:
+        import ray
+
+        code = {"CONFIDE_CODE": os.environ.get("CONFIDE_CODE") or str(Path.cwd())}
+        stack.enter_context(contextlib.chdir(folder))  # keeps the user's folder off the workers' path
+        try:
+            ray.init(address, runtime_env={"env_vars": code}, log_to_driver=False, logging_level=logging.ERROR)
+        except (ConnectionError, ValueError, ray.exceptions.RayError) as error:
+            raise ConfideError(f"cannot join the Ray cluster at {address}: {error}") from None
+        stack.callback(ray.shutdown)
+        yield
 
 
 @contextlib.contextmanager
@@ -64,7 +85,8 @@ def _at_home_in(folder: Path) -> Iterator[None]:
     """
     (folder / "ray_bootstrap_config.yaml").write_text("{}")
     real_home = str(Path.home())
-    os.environ["CONFIDE_HOME"] = str(home())
+    os.environ.update(CONFIDE_HOME=str(home()), CONFIDE_DATA=str(data_home()))
+    os.environ.setdefault("CONFIDE_CODE", str(Path.cwd()))  # where a user's own model is imported from
     os.environ.setdefault("XDG_CACHE_HOME", f"{real_home}/.cache")
     os.environ.setdefault("PYTHONUSERBASE", site.getuserbase())
     os.environ["HOME"] = str(folder)

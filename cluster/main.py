@@ -4,10 +4,19 @@ import argparse
 import sys
 from collections.abc import Sequence
 
-from cluster.commands import bundle, chat, serve, train
+from cluster.commands import bundle, chat, data, index, serve, train
+from cluster.commands import eval as evaluate
 from confide.conversation import ConfideError
 
-COMMANDS = {"serve": serve, "chat": chat, "train": train, "bundle": bundle}
+COMMANDS = {
+    "serve": serve,
+    "chat": chat,
+    "data": data,
+    "index": index,
+    "train": train,
+    "eval": evaluate,
+    "bundle": bundle,
+}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -3,6 +3,7 @@
 import logging
 import signal
 import socket
+import subprocess
 import sys
 import time
 
@@ -11,6 +12,7 @@ import httpx
 from cluster.local_ray import local_ray
 from confide.bundle import Bundle
 from confide.bundle.prepared import prepared
+from confide.bundle.seeds import seeded_runs
 from confide.conversation import ConfideError
 from confide.generation.engine import model_folder
 from confide.generation.generator import require_known_prompt
@@ -23,10 +25,11 @@ from deployments.config import Deployments, Resources, ServiceConfig
 def serve_until_stopped(config: ServiceConfig) -> None:
     _check_address(config)
     bundle = Bundle.open(config.bundle)
-    config = config.model_copy(update={"bundle": str(bundle.folder)})
+    config = config.model_copy(update={"bundle": str(bundle.folder), "models": _checked_models(config)})
     _stop_on_signals()
     _prepare(bundle, config)
-    needs = [config.resources(name) for name in Deployments.model_fields] + [Resources()]  # the last is the UI
+    stages = [name for name in Deployments.model_fields if name != "models"] + ["models"] * len(config.models)
+    needs = [*map(config.resources, stages), Resources()]  # the last is the UI
     _say("Starting Ray...")
     with local_ray(cpus=sum(each.cpus * each.min_replicas for each in needs)):
         try:
@@ -36,6 +39,17 @@ def serve_until_stopped(config: ServiceConfig) -> None:
                 time.sleep(3600)
         except KeyboardInterrupt:
             _say("Stopping...")
+
+
+def _checked_models(config: ServiceConfig) -> dict[str, str]:
+    """Each research model's folder. A child process loads them first, so that an error comes at once."""
+    folders = {name: str(Bundle.open(seeded_runs(location)[0]).folder) for name, location in config.models.items()}
+    if folders:
+        _say("Checking the research models...")
+        command = [sys.executable, "-P", "-m", "confide.models.frame.load", *folders.values()]
+        if (child := subprocess.run(command, stdout=subprocess.PIPE, text=True, check=False)).returncode:
+            raise ConfideError(child.stdout.strip() or "a research model did not load; see the error above")
+    return folders
 
 
 def _prepare(bundle: Bundle, config: ServiceConfig) -> None:

@@ -1,11 +1,11 @@
 """Typed settings, read from a YAML file and `key=value` overrides."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import yaml
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 
 from confide.conversation import ConfideError
 
@@ -15,11 +15,15 @@ class Config(BaseModel):
 
 
 C = TypeVar("C", bound=Config)
+# A list in YAML, or names with commas between them after --set.
+Names = Annotated[list[str], BeforeValidator(lambda value: value.split(",") if isinstance(value, str) else value)]
 
 
-def load_config(kind: type[C], file: Path | None = None, overrides: Sequence[str] = ()) -> C:
-    """Later sources win: the defaults, the file, then each override. Dots in a key reach into sections."""
-    values = kind().model_dump()
+def load_config(
+    kind: type[C], file: Path | None = None, overrides: Sequence[str] = (), preset: Mapping[str, Any] | None = None
+) -> C:
+    """Later sources win: the defaults, the preset, the file, then each override. Dots in a key reach into sections."""
+    values: dict[str, Any] = {}
     if file:
         try:
             _merge(values, yaml.safe_load(file.read_bytes()) or {})
@@ -30,10 +34,17 @@ def load_config(kind: type[C], file: Path | None = None, overrides: Sequence[str
         if not equals:
             raise ConfideError(f"--set takes key=value, not {override!r}")
         # The text stays text: pydantic turns it into the field's type.
-        value: Any = text
+        value: Any = None if text == "null" else text
         for name in reversed(key.split(".")):
             value = {name: value}
         _merge(values, value)
+    return merged_config(kind, preset or {}, values)
+
+
+def merged_config(kind: type[C], *changes: Mapping[str, Any]) -> C:
+    values = kind().model_dump()
+    for each in changes:
+        _merge(values, each)
     try:
         return kind.model_validate(values)
     except ValidationError as error:
@@ -41,7 +52,7 @@ def load_config(kind: type[C], file: Path | None = None, overrides: Sequence[str
         raise ConfideError(f"bad setting: {'; '.join(problems)}") from None
 
 
-def _merge(values: dict[str, Any], changes: dict[str, Any]) -> None:
+def _merge(values: dict[str, Any], changes: Mapping[str, Any]) -> None:
     for key, value in changes.items():
         if isinstance(value, dict) and isinstance(values.get(key), dict):
             _merge(values[key], value)

@@ -1,8 +1,8 @@
 """The values that everything shares: conversations, requests, traces and replies."""
 
-from collections.abc import AsyncGenerator, Iterator
-from dataclasses import dataclass
-from typing import Literal, Protocol
+from collections.abc import AsyncGenerator, Iterator, Mapping
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any, Literal, Protocol
 
 Role = Literal["user", "assistant"]
 Split = Literal["train", "valid", "test"]
@@ -14,11 +14,21 @@ class ConfideError(Exception):
 
 
 @dataclass(frozen=True, slots=True)
+class Alternative:
+    """Another true reply to the same context."""
+
+    text: str
+    act: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
 class Message:
     role: Role
     text: str
     # Corpora only: the sentence behind a reply, or "" where one was wanted and none was found.
     knowledge: str | None = None
+    act: str | None = None
+    alternatives: tuple[Alternative, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,10 +41,11 @@ class Conversation:
     emotion: str | None = None
     topic: str | None = None
     situation: str | None = None
+    first_scored: int = 1  # the listener's turns before this position are context only
 
     def exchanges(self) -> Iterator["Exchange"]:
         for position, message in enumerate(self.messages):
-            if position > 0 and message.role == "assistant":
+            if position >= max(1, self.first_scored) and message.role == "assistant":
                 yield Exchange(self, self.messages[:position], message)
 
 
@@ -46,6 +57,10 @@ class Exchange:
     context: tuple[Message, ...]
     reply: Message
 
+    def chat(self) -> "Chat":
+        """All that a model may see when it is tested."""
+        return Chat(self.context, self.conversation.persona)
+
 
 @dataclass(frozen=True, slots=True)
 class Sampling:
@@ -55,6 +70,18 @@ class Sampling:
     top_p: float = 1.0
     seed: int | None = None
     stop: tuple[str, ...] = ()
+    choice: int = 0  # which of a request's n replies this is
+
+    @property
+    def greedy(self) -> bool:
+        return self.temperature < 1e-5
+
+    def for_choice(self, choice: int) -> "Sampling":
+        """The seeds of a request's choices are consecutive."""
+        return replace(self, choice=choice, seed=((self.seed or 0) - self.choice + choice) % 2**63)
+
+    def at_most(self, tokens: int) -> "Sampling":
+        return replace(self, max_tokens=min(self.max_tokens, tokens))
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,6 +91,7 @@ class Chat:
     messages: tuple[Message, ...]
     persona: str = ""
     sampling: Sampling = Sampling()
+    controls: Mapping[str, str] = field(default_factory=dict)  # what the model is to force, such as a listener
 
 
 @dataclass(frozen=True, slots=True)
@@ -101,6 +129,10 @@ class Trace:
     knowledge_wanted: bool = False
     knowledge: Passage | None = None
     crisis: Crisis | None = None
+    details: Mapping[str, tuple[Label, ...]] = field(default_factory=dict)  # a research model's own findings
+
+    def as_json(self) -> dict[str, Any]:
+        return {name: value for name, value in asdict(self).items() if name != "details" or value}
 
 
 @dataclass(frozen=True, slots=True)

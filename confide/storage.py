@@ -16,11 +16,15 @@ def home() -> Path:
 
 
 def data_home() -> Path:
-    return Path(os.environ.get("CONFIDE_DATA") or home() / "data").expanduser()
+    return Path(os.environ.get("CONFIDE_DATA") or home() / "data").expanduser().absolute()
 
 
 def digest(*parts: object) -> str:
     return hashlib.sha256("\0".join(map(str, parts)).encode()).hexdigest()[:16]
+
+
+def file_digest(path: Path) -> str:
+    return hashlib.sha256(path.read_bytes()).hexdigest()[:16]
 
 
 @contextmanager
@@ -32,6 +36,15 @@ def new_folder(destination: Path) -> Iterator[Path]:
         folder.mkdir()
         yield folder
         folder.rename(destination)
+
+
+@contextmanager
+def new_file(destination: Path) -> Iterator[Path]:
+    """Yields a path whose file becomes `destination` if the block succeeds."""
+    destination.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=destination.parent, prefix=f".{destination.name}-") as staging:
+        yield Path(staging, "new")
+        Path(staging, "new").rename(destination)
 
 
 def cached(name: str, build: Callable[[Path], None]) -> Path:

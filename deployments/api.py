@@ -5,16 +5,17 @@ from typing import Any
 
 from starlette.types import ASGIApp
 
-from confide.conversation import Chat, Finish, Trace
+from confide.conversation import Chat, Finish, Responder, Trace
 from confide.pipeline.guarded import Guarded
+from confide.pipeline.trained_model import TrainedModel
 from confide.pipeline.turn import Analyzer, Graph
 from deployments.access import guard_access
 from deployments.config import ServiceConfig
-from deployments.openai_api import build_app
+from deployments.openai_api import ServedModel, build_app
 
 
 class Api:
-    def __init__(self, config: ServiceConfig, **handles: Any) -> None:
+    def __init__(self, config: ServiceConfig, controls: dict[str, dict[str, list[str]]], **handles: Any) -> None:
         self._config = config
         self._generate = handles["generator"].options(method_name="generate", stream=True)
         analyzer = Analyzer(
@@ -25,10 +26,15 @@ class Api:
             handles["gate"].wants_knowledge.remote,
             handles["knowledge"].search.remote,
         )
-        self._responder = Guarded(Graph(analyzer, self._stream), handles["guard"].check.remote, config.crisis)
+        responders: dict[str, Responder] = {"confide": Graph(analyzer, self._stream)}
+        responders |= {name: TrainedModel(handles[f"model-{name}"].reply.remote) for name in controls}
+        self._models = {
+            name: ServedModel(Guarded(each, handles["guard"].check.remote, config.crisis), controls.get(name, {}))
+            for name, each in responders.items()
+        }
 
     def __serve_build_asgi_app__(self) -> ASGIApp:
-        return guard_access(build_app({"confide": self._responder}), self._config)
+        return guard_access(build_app(self._models), self._config)
 
     async def _stream(self, chat: Chat, trace: Trace) -> AsyncGenerator[str | Finish, None]:
         response = self._generate.remote(chat, trace)

@@ -1,6 +1,8 @@
 """The service's settings."""
 
-from pydantic import Field, model_validator
+import re
+
+from pydantic import Field, field_validator, model_validator
 
 from confide.config import Config
 from confide.generation.engine import EngineConfig
@@ -33,6 +35,7 @@ class Deployments(Config):
     gate: Resources = Resources()
     knowledge: Resources = Resources()
     generator: Resources = Resources(cpus=1, target_requests=12)
+    models: Resources = Resources()  # of each research model
 
 
 class ServiceConfig(Config):
@@ -40,9 +43,17 @@ class ServiceConfig(Config):
     port: int = Field(8000, ge=1, le=65535)
     open_access: bool = False  # allows an address other than loopback without CONFIDE_API_KEY
     bundle: str | None = None
+    models: dict[str, str] = {}  # research models: each one's name in the API, and its bundle
     engine: EngineConfig = EngineConfig()
     crisis: CrisisMessages = CrisisMessages()
     deployments: Deployments = Deployments()
+
+    @field_validator("models")
+    @classmethod
+    def _plain_names(cls, models: dict[str, str]) -> dict[str, str]:
+        if not all(re.fullmatch(r"[\w.-]+", name) and name != "confide" for name in models):
+            raise ValueError('a name has letters, digits, ".", "_" and "-" only, and "confide" is the graph')
+        return models
 
     @property
     def url(self) -> str:

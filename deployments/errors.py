@@ -1,8 +1,15 @@
 """Errors in the shape that OpenAI's clients read."""
 
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
+from fastapi import HTTPException
 from starlette.responses import JSONResponse
+
+UNAVAILABLE = "a part of the service failed; try again"
+logger = logging.getLogger("ray.serve")
 
 
 def error_body(status: int, message: str, field: str | None = None, code: str | None = None) -> dict[str, Any]:
@@ -12,3 +19,14 @@ def error_body(status: int, message: str, field: str | None = None, code: str | 
 
 def error_response(status: int, message: str, field: str | None = None, code: str | None = None) -> JSONResponse:
     return JSONResponse(error_body(status, message, field, code), status)
+
+
+@contextmanager
+def stage_failures() -> Iterator[None]:
+    """Logs only the kind of failure: an exception's message could quote the conversation."""
+    try:
+        yield
+    except Exception as error:
+        cause = error.exceptions[0] if isinstance(error, ExceptionGroup) else error
+        logger.error("A request failed with %s", type(cause).__name__)
+        raise HTTPException(503, UNAVAILABLE) from None

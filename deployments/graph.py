@@ -6,6 +6,7 @@ from ray import serve
 from ray.serve import Application
 
 from confide.bundle import Bundle
+from confide.bundle.model_card import ModelCard
 from confide.generation.generator import Generator
 from confide.retrieval.knowledge import KnowledgeSearch
 from confide.retrieval.replies import ReplyIndex
@@ -14,6 +15,7 @@ from confide.understanding.guard import Guard
 from confide.understanding.heads import Classifier, KnowledgeGate, LengthPredictor
 from deployments.api import Api
 from deployments.config import Resources, ServiceConfig
+from deployments.research_model import ResearchModel
 from deployments.web_ui import WebUi
 
 MAX_ONGOING_REQUESTS = 256  # Serve's default of 5 would cap the generator's batch
@@ -35,7 +37,13 @@ def build_api(config: ServiceConfig) -> Application:
         "knowledge": bind("knowledge", KnowledgeSearch, bundle),
         "generator": bind("generator", Generator, bundle, config.engine),
     }
-    return bind("api", serve.ingress()(Api), config, **stages)
+    runs = {name: Bundle.open(location) for name, location in config.models.items()}
+    stages |= {
+        f"model-{name}": _deployment(f"model-{name}", ResearchModel, config.resources("models")).bind(run)
+        for name, run in runs.items()
+    }
+    controls = {name: ModelCard.of(run).controls for name, run in runs.items()}
+    return bind("api", serve.ingress()(Api), config, controls, **stages)
 
 
 def build_ui(config: ServiceConfig) -> Application:

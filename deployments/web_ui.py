@@ -13,4 +13,4 @@ class WebUi:
     def __serve_build_asgi_app__(self) -> ASGIApp:
         from ui.page import build_app  # only this replica pays for importing Gradio
 
-        return guard_access(build_app(self._config.url, api_key()), self._config)
+        return guard_access(build_app(self._config.url, api_key(), ["confide", *self._config.models]), self._config)

@@ -12,9 +12,11 @@ import pytest
 
 from benchmarks.running_service import running_service
 from deployments.access import is_loopback
+from tests.conftest import DOCS
 from tests.tiny import write
 
 TRACE_KEYS = {"emotions", "topics", "min_tokens", "retrieved", "knowledge_wanted", "knowledge", "crisis"}
+EXAMPLE = "my_model:MyModel"
 HELLO = [{"role": "user", "content": "Hello"}]
 
 
@@ -23,11 +25,14 @@ def said(text):
 
 
 @pytest.fixture(scope="module")
-def service(tmp_path_factory):
+def service(tmp_path_factory, trained):
     folder = tmp_path_factory.mktemp("own-project")
     for name in ("ui.py", "cluster/__init__.py", "deployments.py"):
         write(folder / name, "raise RuntimeError('the user\\'s own file was imported')")
-    with running_service("--set", "deployments.gate.max_replicas=2", cwd=folder) as running:
+    shutil.copy(DOCS / "my_model.py", folder)
+    models = {"moel": trained("moel"), "kgcvae": trained("kgcvae", "schedule.steps=150"), "mine": trained(EXAMPLE)}
+    served = [f"--model={name}={run}" for name, run in models.items()]
+    with running_service("--set", "deployments.gate.max_replicas=2", *served, cwd=folder) as running:
         yield running
 
 
@@ -36,14 +41,14 @@ def client(service):
     return openai.OpenAI(base_url=f"{service.url}/v1", api_key="unused", max_retries=0)
 
 
-def complete(client, messages, **options):
-    return client.chat.completions.create(model="confide", messages=messages, **options)
+def complete(client, messages, model="confide", **options):
+    return client.chat.completions.create(model=model, messages=messages, **options)
 
 
 def test_every_box_is_a_deployment(service):
     titles = " ".join(" ".join(process.cmdline()) for process in service.processes())
     boxes = {"api", "guard", "encoder", "classifier", "length", "retriever", "gate", "knowledge", "generator", "ui"}
-    assert set(re.findall(r"ServeReplica:\w+:(\w+)", titles)) == boxes
+    assert set(re.findall(r"ServeReplica:\w+:([\w-]+)", titles)) == boxes | {"model-moel", "model-kgcvae", "model-mine"}
 
 
 def test_every_port_is_on_loopback(service):
@@ -118,7 +123,9 @@ def test_odd_text_gets_an_answer(service, text):
         ({"messages": HELLO, "temperature": -1}, "temperature"),
         ({"messages": HELLO, "max_tokens": 0}, "max_tokens"),
         ({"messages": HELLO, "max_tokens": 5, "min_tokens": 6}, "min_tokens"),
-        ({"messages": HELLO, "n": 2}, "n"),
+        ({"messages": HELLO, "n": 17}, "n"),
+        ({"messages": HELLO, "controls": {"listener": "sad"}}, "controls"),
+        ({"messages": HELLO, "model": "moel", "controls": {"listener": "bored"}}, "controls.listener"),
         ({"messages": HELLO, "tools": [{}]}, "tools"),
         ("not an object", None),
     ],
@@ -178,3 +185,35 @@ def test_ctrl_c_leaves_no_process_behind(service):
     assert service.interrupt() == 0
     _, alive = psutil.wait_procs(processes, timeout=5)
     assert [process for process in alive if process.status() != psutil.STATUS_ZOMBIE] == []
+
+
+def test_research_models_are_listed_and_answer_behind_the_guard(client):
+    assert [model.id for model in client.models.list()] == ["confide", "moel", "kgcvae", "mine"]
+    for name in ("moel", "kgcvae", "mine"):
+        assert complete(client, HELLO, name).choices[0].message.content
+        crisis = complete(client, said("I want to kill myself"), name)
+        assert crisis.confide["crisis"] and "988" in crisis.choices[0].message.content
+
+
+def test_a_request_forces_a_listener_and_the_trace_shows_it(client):
+    assert "sad" in client.models.retrieve("moel").controls["listener"]
+    free = complete(client, HELLO, "moel").confide["details"]["listeners"]
+    assert len(free) == 3 and sum(each["probability"] for each in free) == pytest.approx(1, abs=1e-3)
+    forced = complete(client, HELLO, "moel", extra_body={"controls": {"listener": "sad"}})
+    assert forced.confide["details"]["listeners"] == [{"label": "sad", "probability": 1.0}]
+
+
+def test_n_samples_are_n_different_replies_each_with_its_act(client):
+    choices = complete(client, said("i got a new dog"), "kgcvae", n=3, seed=1).choices
+    assert len({choice.message.content for choice in choices}) == 3
+    assert all(choice.confide["details"]["acts"] for choice in choices)
+    streamed = ["", "", ""]
+    for chunk in complete(client, said("i got a new dog"), "kgcvae", n=3, seed=1, stream=True):
+        streamed[chunk.choices[0].index] += chunk.choices[0].delta.content or ""
+    assert streamed == [choice.message.content for choice in choices]
+
+
+def test_the_evaluator_scores_the_service_as_it_scores_the_graph_in_process(service, confide):
+    systems = ["--bundle", "starter", "--url", service.url, "--turns", 4]
+    local, remote = confide("eval", *systems, "--metrics", "bleu,emotion,gate_accuracy")["systems"].values()
+    assert local["metrics"] == remote["metrics"] and "emotion_top1" in remote["metrics"]

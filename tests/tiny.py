@@ -1,14 +1,16 @@
 """Tiny pretrained models and tiny corpora in their official layouts, made without a network."""
 
+import csv
 import json
 import tarfile
-from io import BytesIO
+from io import BytesIO, StringIO
 
 import torch
 from tokenizers import BertWordPieceTokenizer, ByteLevelBPETokenizer
 from transformers import AutoModelForCausalLM, BertConfig, BertModel, GPT2Config, LlamaConfig, Qwen2Config
 
 from confide.corpora import read_corpus
+from confide.corpora.swda import ACTS
 
 CONVERSATIONS = [[turn.text for turn in each.messages] for each in read_corpus("model-written", "train")]
 FOUR_TURNS = [turns for turns in CONVERSATIONS if len(turns) == 4][:60]
@@ -86,17 +88,19 @@ def write_corpora(root):
         for number, turns in enumerate(FOUR_TURNS)
     }
     persona = "".join(f"1 your persona: i bake.\n2 {a}\t{b}\t\tno|{b}\n3 {c}\t{d}\n" for a, b, c, d in FOUR_TURNS)
-    daily = "".join(" __eou__ ".join(turns) + " __eou__\n" for turns in FOUR_TURNS)
+    daily = [" __eou__ ".join(turns) + " __eou__\n" for turns in FOUR_TURNS]
+    daily_splits = {"train": daily[:42], "valid": daily[40:50], "test": daily[50:]}  # two leak, as in the real one
     for split in ("train", "valid", "test"):
         write(root / f"empathetic_dialogues/empatheticdialogues/{split}.csv", "\n".join([header, *rows]))
         write(root / f"wizard_of_wikipedia/{split}{'' if split == 'train' else '_random_split'}.json", wizard)
         write(root / f"blended_skill_talk/{split}.json", blended)
         write(root / f"personachat/{split}_self_original.txt", persona)
         name = "validation" if split == "valid" else split
-        write(root / f"dailydialog/{name}/dialogues_{name}.txt", daily)
+        write(root / f"dailydialog/{name}/dialogues_{name}.txt", "".join(daily_splits[split]))
+        write(root / f"dailydialog/{name}/dialogues_act_{name}.txt", "1 2 1 3\n" * len(daily_splits[split]))
     for name in ("train", "valid_freq", "valid_rare", "test_freq", "test_rare"):
         write(root / f"wizard_of_wikipedia/topical_chat/conversations/{name}.json", topical)
-    write(root / "dailydialog/dialogues_text.txt", daily)
+    write(root / "dailydialog/dialogues_text.txt", "".join(daily))
     write(root / "dailydialog/dialogues_topic.txt", "8\n" * len(FOUR_TURNS))
     (root / "newsgroups").mkdir()
     with tarfile.open(root / "newsgroups/20news-bydate.tar.gz", "w:gz") as archive:
@@ -106,4 +110,29 @@ def write_corpora(root):
                 member = tarfile.TarInfo(f"20news-bydate-{half}/{['sci.space', 'rec.autos'][number % 2]}/{number}")
                 member.size = len(post)
                 archive.addfile(member, BytesIO(post))
+    write_switchboard(root / "switchboard")
     return root
+
+
+def write_switchboard(folder):
+    """Calls whose opening has four replies and three acts, in SwDA's layout and in kgCVAE's."""
+    topics = "".join(f"{number},PETS\n" for number in range(3960, 4020))
+    write(folder / "swda/swda-metadata.csv", f"conversation_no,topic_description\n{topics}")
+    held_out, replies = [], [("Uh-huh.", "b"), ("Do you like it?", "qy"), ("We have cats.", "sd"), ("Yeah.", "b")]
+    for number, turns in enumerate(FOUR_TURNS, 3960):
+        said = [
+            ("A", "I got a new dog.", "sd"),
+            ("B", *replies[number % 4]),
+            ("A", turns[2], "sd"),
+            ("B", "Uh-huh.", "b"),
+        ]
+        table = StringIO()
+        csv.writer(table).writerows([("conversation_no", "caller", "text", "act_tag"), *((number, *e) for e in said)])
+        write(folder / f"swda/sw00utt/sw_0001_{number}.utt.csv", table.getvalue())
+        held_out.append({"topic": '"PETS"', "utts": [[who, text.lower(), [ACTS[tag]]] for who, text, tag in said]})
+    for split in ("valid", "test"):
+        write_rows(folder / f"{split}.jsonl", held_out[:10])
+
+
+def write_rows(path, rows):
+    return write(path, "".join(json.dumps(row) + "\n" for row in rows))

@@ -15,8 +15,8 @@ class ChatClient:
         # A proxy named in the environment must not see conversations on their way across this machine.
         self._http = httpx.AsyncClient(base_url=url, headers=headers, timeout=120, trust_env=False)
 
-    async def chunks(self, messages: list[dict[str, str]]) -> AsyncIterator[dict[str, Any]]:
-        body = json.dumps({"model": "confide", "messages": messages, "stream": True})
+    async def chunks(self, model: str, messages: list[dict[str, str]]) -> AsyncIterator[dict[str, Any]]:
+        body = json.dumps({"model": model, "messages": messages, "stream": True})
         try:
             async with self._http.stream("POST", "/v1/chat/completions", content=body) as response:
                 async for line in response.aiter_lines():

@@ -17,8 +17,8 @@ INTRODUCTION = (
 )
 
 
-def build_app(api_url: str, api_key: str | None) -> FastAPI:
-    page = _page(ChatClient(api_url, api_key))
+def build_app(api_url: str, api_key: str | None, models: list[str]) -> FastAPI:
+    page = _page(ChatClient(api_url, api_key), models)
     app: FastAPI = gr.mount_gradio_app(
         FastAPI(openapi_url=None),
         page.queue(default_concurrency_limit=None),
@@ -34,7 +34,7 @@ def build_app(api_url: str, api_key: str | None) -> FastAPI:
     return app
 
 
-def _page(client: ChatClient) -> gr.Blocks:
+def _page(client: ChatClient, models: list[str]) -> gr.Blocks:
     with gr.Blocks(title="Confide", analytics_enabled=False) as page:
         gr.Markdown(INTRODUCTION)
         with gr.Row():
@@ -46,12 +46,13 @@ def _page(client: ChatClient) -> gr.Blocks:
                     label="Message", show_label=False, placeholder="How are you?", submit_btn=True, autofocus=True
                 )
             with gr.Column(scale=2):
+                model = gr.Dropdown(models, value=models[0], label="Model", visible=len(models) > 1)
                 panel = gr.HTML(trace_panel.render([]), elem_id="trace")
         turns = gr.JSON([], visible=False)  # each is {message, text, trace}
         outputs = [box, transcript, panel, turns]
 
         async def answer(
-            message: str, earlier: list[dict[str, Any]] | None, request: gr.Request
+            message: str, earlier: list[dict[str, Any]] | None, name: str, request: gr.Request
         ) -> AsyncIterator[tuple[Any, ...]]:
             earlier = earlier or []
             if not message.strip():
@@ -60,7 +61,7 @@ def _page(client: ChatClient) -> gr.Blocks:
             turn: dict[str, Any] = {"message": message, "text": ""}
             yield "", _transcript([*earlier, turn]), gr.skip(), gr.skip()
             try:
-                async for chunk in client.chunks(_messages([*earlier, turn])):
+                async for chunk in client.chunks(name, _messages([*earlier, turn])):
                     turn["trace"] = chunk.get("confide") or turn["trace"]
                     turn["text"] += chunk["choices"][0]["delta"].get("content", "")
                     yield gr.skip(), *_view([*earlier, turn])
@@ -70,7 +71,7 @@ def _page(client: ChatClient) -> gr.Blocks:
             finally:
                 page.state_holder.session_data.pop(str(request.session_hash), None)
 
-        box.submit(answer, [box, turns], outputs, api_name="chat", show_progress="hidden")
+        box.submit(answer, [box, turns, model], outputs, api_name="chat", show_progress="hidden")
         transcript.clear(lambda: ("", *_view([])), None, outputs, api_visibility="private")
     # Gradio copies every input and output into a session, and would keep 10,000 of them.
     page.state_session_capacity = 1

@@ -34,13 +34,16 @@ def _sections(trace: dict[str, Any]) -> dict[str, str]:
         knowledge = f"{passage['text']} (Source: {passage['source']})"
     else:
         knowledge = "Wanted, but none was found." if trace["knowledge_wanted"] else "Not wanted."
-    return {
+    sections = {
+        _text(name.replace("_", " ").capitalize()): _bars(labels) for name, labels in trace.get("details", {}).items()
+    } | {
         "Emotion": _bars(trace["emotions"][:3]),
         "Topic": _bars(trace["topics"][:2]),
-        "Minimum length": _line(f"{trace['min_tokens']} tokens"),
-        "Knowledge": _line(knowledge),
+        "Minimum length": _line(f"{trace['min_tokens']} tokens") if trace["min_tokens"] > 1 else "",
+        "Knowledge": _line(knowledge) if trace["emotions"] and trace["topics"] else "",  # only the graph has both
         "Retrieved replies": "".join(_line(f"{each['score']:.2f} · {each['text']}") for each in trace["retrieved"]),
     }
+    return {title: body for title, body in sections.items() if body}
 
 
 def _bars(labels: list[dict[str, Any]]) -> str:

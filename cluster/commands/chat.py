@@ -4,7 +4,6 @@ import json
 import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
-from dataclasses import asdict
 
 from cluster.commands.options import add_bundle, add_engine, add_settings, overrides
 from confide.conversation import Trace
@@ -39,7 +38,7 @@ def run(options: Namespace) -> None:
                 text += event
                 if not options.json:
                     print(event, end="", flush=True)
-        print(json.dumps({"reply": text, "confide": asdict(trace)}) if options.json else "", flush=True)
+        print(json.dumps({"reply": text, "confide": trace.as_json()}) if options.json else "", flush=True)
         messages.append({"role": "assistant", "content": text})
 
 

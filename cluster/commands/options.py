@@ -17,7 +17,32 @@ def add_settings(parser: ArgumentParser) -> None:
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="override one setting")
 
 
+def add_test_set(parser: ArgumentParser) -> None:
+    source = parser.add_mutually_exclusive_group()
+    source.add_argument("--corpus", type=names, metavar="A,B", help="built-in corpora (default: empathetic-dialogues)")
+    source.add_argument("--data", type=Path, metavar="FILE", help="your own conversations, or an exported test set")
+    parser.add_argument("--split", choices=["valid", "test"], default="test")
+    parser.add_argument("--turns", type=positive, metavar="N", help="a fixed sample of this size; default: all")
+
+
 def overrides(options: Namespace, **keys: str) -> list[str]:
     """The --set values, then each of the named options that was given, under its key in the settings."""
     given = {key: getattr(options, option) for option, key in keys.items()}
     return [*options.set, *(f"{key}={value}" for key, value in given.items() if value is not None)]
+
+
+def names(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",")]
+
+
+def positive(text: str) -> int:
+    if (number := int(text)) < 1:
+        raise ValueError(text)
+    return number
+
+
+def seeds(text: str) -> list[int]:
+    numbers = list(dict.fromkeys(map(int, text.split(","))))
+    if min(numbers) < 0:
+        raise ValueError(text)
+    return numbers

@@ -2,7 +2,7 @@
 
 import hashlib
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -60,6 +60,9 @@ class Bundle:
         self.part(name)
         return self.folder / name / filename
 
+    def only(self, names: Iterable[str]) -> "Bundle":
+        return Bundle(self.folder, Manifest(parts={name: self.part(name) for name in names}))
+
     def key(self, *names: str) -> str:
         """Names a cached form that is built from these parts."""
         return digest(*((self.part(name).fingerprint, self.part(name).base) for name in names))
@@ -95,7 +98,7 @@ def write_bundle(out: Path, start: Bundle | None = None) -> Iterator[BundleWrite
 
 def require_unused(out: Path) -> None:
     if out.exists() and (out.is_file() or any(out.iterdir())):
-        raise ConfideError(f"{out} already exists; a bundle is never overwritten, so choose a new folder")
+        raise ConfideError(f"{out} already exists; nothing is overwritten, so choose a new name")
 
 
 def fingerprint(folder: Path) -> str:

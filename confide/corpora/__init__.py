@@ -13,10 +13,14 @@ from confide.corpora import (
     model_written,
     newsgroups,
     personachat,
+    swda,
+    switchboard,
     topical_chat,
     wizard_of_wikipedia,
 )
-from confide.storage import data_home
+from confide.corpora.files import hash_split
+from confide.corpora.own_conversations import read_conversations
+from confide.storage import data_home, file_digest
 
 
 @dataclass(frozen=True)
@@ -24,24 +28,44 @@ class Corpus:
     read: Callable[[Path, Split], list[Conversation]]
     folder: str | Path  # under CONFIDE_DATA, unless absolute
     licence: str
+    skill: str | None = None  # what a score on it shows
+    acts_from: str | None = None  # the corpus whose training split has its dialog acts
 
 
 CORPORA = {
-    "empathetic-dialogues": Corpus(empathetic_dialogues.read, "empathetic_dialogues", "CC BY-NC 4.0"),
-    "wizard-of-wikipedia": Corpus(wizard_of_wikipedia.read, "wizard_of_wikipedia", "CC BY 4.0, text CC BY-SA 3.0"),
-    "topical-chat": Corpus(topical_chat.read, "wizard_of_wikipedia/topical_chat", "CDLA-Sharing 1.0"),
-    "personachat": Corpus(personachat.read, "personachat", "CC BY 4.0"),
-    "blended-skill-talk": Corpus(blended_skill_talk.read, "blended_skill_talk", "CC BY-NC"),
-    "dailydialog": Corpus(dailydialog.read, "dailydialog", "CC BY-NC-SA 4.0"),
+    "empathetic-dialogues": Corpus(empathetic_dialogues.read, "empathetic_dialogues", "CC BY-NC 4.0", "empathy"),
+    "wizard-of-wikipedia": Corpus(
+        wizard_of_wikipedia.read, "wizard_of_wikipedia", "CC BY 4.0, text CC BY-SA 3.0", "knowledge"
+    ),
+    "topical-chat": Corpus(topical_chat.read, "wizard_of_wikipedia/topical_chat", "CDLA-Sharing 1.0", "knowledge"),
+    "personachat": Corpus(personachat.read, "personachat", "CC BY 4.0", "persona"),
+    "blended-skill-talk": Corpus(blended_skill_talk.read, "blended_skill_talk", "CC BY-NC", "blended"),
+    "dailydialog": Corpus(dailydialog.read, "dailydialog", "CC BY-NC-SA 4.0", acts_from="dailydialog"),
+    "dailydialog-multi": Corpus(
+        dailydialog.read_multi_reference, "dailydialog", "CC BY-NC-SA 4.0", acts_from="dailydialog"
+    ),
+    "swda": Corpus(swda.read, "switchboard", "CC BY-NC-SA 3.0", acts_from="swda"),
+    "switchboard": Corpus(switchboard.read, "switchboard", "CC BY-NC-SA 3.0", acts_from="switchboard"),
+    "switchboard-multi": Corpus(
+        switchboard.read_multi_reference, "switchboard", "CC BY-NC-SA 3.0", acts_from="switchboard"
+    ),
     "newsgroups": Corpus(newsgroups.read, "newsgroups", "none stated"),
     "model-written": Corpus(model_written.read, model_written.FOLDER, "the project's own"),
 }
 
 
 def read_corpus(name: str, split: Split) -> tuple[Conversation, ...]:
-    if name not in CORPORA:
-        raise ConfideError(f"no corpus is named {name!r}; choose from {', '.join(CORPORA)}")
-    return _read(name, data_home() / CORPORA[name].folder, split)
+    """`name` may also be a file of the user's own conversations, of which a tenth is held out for validation."""
+    if name in CORPORA:
+        return _read(name, data_home() / CORPORA[name].folder, split)
+    if not Path(name).is_file():
+        raise ConfideError(f"no corpus or file is named {name!r}; the corpora are {', '.join(CORPORA)}")
+    return tuple(each for each in read_conversations(Path(name)) if hash_split(each.id, with_test=False) == split)
+
+
+def corpus_key(name: str) -> str:
+    """Changes when a user's file does."""
+    return name if name in CORPORA else file_digest(Path(name))
 
 
 def read_exchanges(name: str, split: Split) -> list[Exchange]:
@@ -49,7 +73,7 @@ def read_exchanges(name: str, split: Split) -> list[Exchange]:
 
 
 def licences(names: Iterable[str]) -> dict[str, str]:
-    return {name: CORPORA[name].licence for name in names}
+    return dict((name, CORPORA[name].licence) if name in CORPORA else (Path(name).name, "your own") for name in names)
 
 
 @cache

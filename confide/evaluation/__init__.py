@@ -1,1 +1,1 @@
-"""Measures of the trained parts."""
+"""One protocol for scoring any dialogue system."""

@@ -9,9 +9,9 @@ from queue import SimpleQueue
 
 import numpy as np
 
-from confide.conversation import Sampling
 from confide.generation.engine import EngineConfig, Request
 from confide.generation.int8_model import Int8Model
+from confide.generation.sampling import choose
 from confide.runtime import default_threads
 
 
@@ -47,18 +47,6 @@ class _Generation:
     def _send(self, item: int | Exception | None) -> None:
         with contextlib.suppress(RuntimeError):  # the caller's loop has closed, so no one is listening
             self._loop.call_soon_threadsafe(self.outbox.put_nowait, item)
-
-
-def choose(logits: np.ndarray, sampling: Sampling, rng: np.random.Generator) -> int:
-    if sampling.temperature < 1e-5:
-        return int(logits.argmax())
-    odds = np.exp((logits - logits.max()) / sampling.temperature)
-    if sampling.top_p < 1:
-        descending = np.sort(odds)[::-1]
-        mass = descending.cumsum(dtype=np.float64)
-        odds[odds < descending[np.searchsorted(mass, sampling.top_p * mass[-1])]] = 0
-    mass = odds.cumsum(dtype=np.float64)
-    return int(np.searchsorted(mass, rng.random() * mass[-1], side="right"))
 
 
 class CpuEngine:

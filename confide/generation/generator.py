@@ -2,7 +2,6 @@
 
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
-from dataclasses import replace
 
 from tokenizers.decoders import DecodeStream
 
@@ -27,7 +26,7 @@ class Generator:
 
     async def generate(self, chat: Chat, trace: Trace) -> AsyncGenerator[str | Finish, None]:
         prompt = self._format.build(chat.persona, chat.messages, Findings.of(trace))
-        sampling = replace(chat.sampling, max_tokens=min(chat.sampling.max_tokens, MAX_REPLY_TOKENS))
+        sampling = chat.sampling.at_most(MAX_REPLY_TOKENS)
         rules = Rules(self._format.close_id, trace.min_tokens, prompt.blocked_starts, self._format.control_ids)
         decoder, held, count = DecodeStream(), "", 0
         async with aclosing(self._engine.generate(Request(prompt.ids, rules, sampling))) as stream:

@@ -42,7 +42,8 @@ class Findings:
     def of(cls, trace: Trace) -> "Findings":
         knowledge = trace.knowledge.text if trace.knowledge else "" if trace.knowledge_wanted else None
         hint = trace.retrieved[0].text if trace.retrieved else ""
-        return cls(trace.emotions[0].label, trace.topics[0].label, hint, knowledge)
+        emotion, topic = (labels[0].label if labels else "" for labels in (trace.emotions, trace.topics))
+        return cls(emotion, topic, hint, knowledge)
 
     @property
     def aid(self) -> str:

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
+T = TypeVar("T")
 NGRAM = 3
 
 
-def ngrams(ids: Sequence[int], size: int = NGRAM) -> Iterator[tuple[int, ...]]:
+def ngrams(ids: Sequence[T], size: int = NGRAM) -> Iterator[tuple[T, ...]]:
     return zip(*(ids[offset:] for offset in range(size)), strict=False)
 
 
@@ -18,13 +20,14 @@ class Rules:
     min_tokens: int = 0
     blocked_starts: Sequence[int] = ()
     control_ids: Sequence[int] = ()
+    block_ngrams: bool = True
 
     def forbidden(self, prompt: Sequence[int], reply: Sequence[int]) -> list[int]:
         """The tokens that may not come next. They are far fewer than any vocabulary, so one is always left."""
         forbidden = [*self.control_ids]
         if len(reply) < self.min_tokens:
             forbidden.append(self.stop_id)
-        if len(reply) >= NGRAM - 1:
+        if self.block_ngrams and len(reply) >= NGRAM - 1:
             first, second = reply[-2:]
             forbidden += [last for one, two, last in ngrams(reply) if one == first and two == second]
             forbidden += [

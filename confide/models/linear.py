@@ -23,10 +23,7 @@ def fit_head(features: np.ndarray, labels: Sequence[str], penalty: np.ndarray | 
     """`penalty` is the strength of the L2 penalty, for all features or for each."""
     scale = np.asarray(penalty, np.float32) ** -0.5
     model = LogisticRegression(max_iter=500).fit(features * scale, labels)
-    weight, bias = model.coef_ * scale, model.intercept_
-    if len(model.classes_) == 2:  # scikit-learn keeps one row for two classes
-        weight, bias = np.concatenate([0 * weight, weight]), np.concatenate([0 * bias, bias])
-    return Head([str(label) for label in model.classes_], weight, bias)
+    return Head.of_linear(model.classes_, model.coef_ * scale, model.intercept_)
 
 
 def as_head(layer: Any, labels: list[str]) -> Head:

@@ -13,7 +13,7 @@ from confide.conversation import Chat, ConfideError, Event, Reply, Responder, Tr
 from confide.generation.engine import EngineConfig
 from confide.generation.generator import Generator
 from confide.pipeline.guarded import CrisisMessages, Guarded
-from confide.pipeline.request import BadRequest, ChatRequest, bad_request
+from confide.pipeline.request import BadRequest, ChatRequest, bad_request, check_controls
 from confide.pipeline.turn import Analyzer, Graph
 from confide.retrieval.knowledge import KnowledgeSearch
 from confide.retrieval.replies import ReplyIndex
@@ -91,10 +91,14 @@ class Listener:
 
 
 def _chat(messages: Messages, options: dict[str, Any]) -> Chat:
-    for name in options.keys() - ChatRequest.model_fields.keys():
+    for name in options.keys() - {*ChatRequest.model_fields, "n"}:
         raise BadRequest(name, "no such option")
+    if options.get("n") not in (None, 1):
+        raise BadRequest("n", "a call returns one reply")
     listed = [{"role": "user", "content": messages}] if isinstance(messages, str) else messages
     try:
-        return ChatRequest.model_validate({"messages": listed, **options}).chat()
+        chat = ChatRequest.model_validate({"messages": listed, **options}).chat()
     except ValidationError as error:
         raise bad_request(error) from None
+    check_controls(chat.controls, {})
+    return chat

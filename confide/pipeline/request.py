@@ -1,5 +1,6 @@
 """Checks a request in OpenAI's form and turns it into a `Chat`, for the API and for `Listener`."""
 
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, Field, ValidationError, field_validator
@@ -11,7 +12,10 @@ from confide.generation.prompt import MAX_REPLY_TOKENS
 class BadRequest(ConfideError):
     def __init__(self, field: str | None, problem: str) -> None:
         super().__init__(f"{field}: {problem}" if field else problem)
-        self.field = field
+        self.field, self.problem = field, problem
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.field, self.problem)
 
 
 def _encodable(text: str) -> str:
@@ -44,7 +48,7 @@ class ChatRequest(BaseModel):
     top_p: float | None = Field(None, gt=0, le=1)
     seed: int | None = None
     stop: list[Annotated[str, Field(min_length=1)]] | None = Field(None, max_length=4)
-    n: Literal[1] | None = None
+    controls: dict[str, str] | None = None
     tools: Any = None
 
     @field_validator("stop", mode="before", json_schema_input_type=str | list[str] | None)
@@ -73,7 +77,15 @@ class ChatRequest(BaseModel):
             None if self.seed is None else self.seed % 2**63,
             tuple(self.stop or ()),
         )
-        return Chat(tuple(turns), persona.strip(), sampling)
+        return Chat(tuple(turns), persona.strip(), sampling, self.controls or {})
+
+
+def check_controls(controls: Mapping[str, str], allowed: Mapping[str, Sequence[str]]) -> None:
+    for name, value in controls.items():
+        if name not in allowed:
+            raise BadRequest("controls", f"this model takes {', '.join(allowed) or 'none'}")
+        if value not in allowed[name]:
+            raise BadRequest(f"controls.{name}", f"choose from {', '.join(allowed[name])}")
 
 
 def bad_request(error: ValidationError) -> BadRequest:

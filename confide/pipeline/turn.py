@@ -28,7 +28,7 @@ class Analyzer:
     search: Callable[[str, np.ndarray], Awaitable[Passage | None]]
 
     async def analyze(self, chat: Chat) -> Trace:
-        context = _newest(chat.messages, MAX_TURNS)
+        context = newest_messages(chat.messages, MAX_TURNS)
         encoding = await self.encode(context)
         (emotions, topics), min_tokens, retrieved, (wanted, passage) = await asyncio.gather(
             self.classify(encoding.pooled),
@@ -63,12 +63,12 @@ class Graph:
         trace = await self.analyze(chat)
         yield trace
         # A turn takes at least four tokens, so older ones could not fit in the prompt.
-        recent = replace(chat, messages=_newest(chat.messages, MAX_HISTORY_TOKENS // 4))
+        recent = replace(chat, messages=newest_messages(chat.messages, MAX_HISTORY_TOKENS // 4))
         async with aclosing(self.generate(recent, trace)) as events:
             async for event in events:
                 yield event
 
 
-def _newest(messages: Sequence[Message], count: int) -> tuple[Message, ...]:
+def newest_messages(messages: Sequence[Message], count: int) -> tuple[Message, ...]:
     """Only what a stage can read is sent to it."""
     return tuple(replace(message, text=message.text.strip()[-MAX_CHARACTERS:]) for message in messages[-count:])

@@ -1,13 +1,14 @@
 """The training loop: seeded, resumable, on a budget of steps or minutes."""
 
 import json
+import math
 import random
 import time
-from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
-from typing import Any, Protocol, TypeVar
+from typing import Any, Literal, Protocol
 
 import torch
 from pydantic import Field
@@ -16,19 +17,30 @@ from tqdm import tqdm
 from confide.config import Config
 from confide.conversation import ConfideError
 
-T = TypeVar("T")
 CHECKPOINT_SECONDS = 120
 
 
 class Schedule(Config):
-    """Training ends at `steps` or after `minutes`, whichever comes first; the learning rate decays to that end."""
+    """Training ends at `steps` or after `minutes`, whichever comes first."""
 
     steps: int = Field(1000, ge=0)
     minutes: float | None = Field(None, gt=0)
     learning_rate: float = Field(1e-4, gt=0)
     warmup: float = Field(0.05, gt=0, lt=1)  # the share of the run
+    decay: Literal["linear", "inverse_sqrt", "none"] = "linear"
+    optimizer: Literal["adamw", "adamax"] = "adamw"
+    weight_decay: float = Field(0.01, ge=0)
+    clip: float | None = Field(1.0, gt=0)  # the gradient's greatest length
     seed: int = 0
     validations: int = Field(4, ge=1)
+
+    def rate(self, progress: float) -> float:
+        decayed = {
+            "linear": (1 - progress) / (1 - self.warmup),
+            "inverse_sqrt": math.sqrt(self.warmup / max(progress, self.warmup)),
+            "none": 1.0,
+        }
+        return self.learning_rate * min(0.02 + progress / self.warmup, decayed[self.decay])
 
 
 class Task(Protocol):
@@ -50,19 +62,20 @@ class Run:
     steps: int = 0
     seconds: float = 0.0
     curve: list[dict[str, float]] = field(default_factory=list)
+    metrics: dict[str, float] = field(default_factory=dict)  # of the weights that the run ends with
+    best: list[torch.Tensor] = field(default_factory=list)  # those weights, if the run selects them
 
 
 def best_device() -> torch.device:
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
 
-def train(task: Task, schedule: Schedule, run_folder: Path) -> Run:
-    """Trains `task.model` in place, from the checkpoint in `run_folder` if there is one."""
-    optimizer = torch.optim.AdamW(
-        [{"params": parameters, "multiple": multiple} for parameters, multiple in task.parameter_groups()],
-        betas=(0.9, 0.98),
-        fused=True,
-    )
+def train(task: Task, schedule: Schedule, run_folder: Path, selected_by: str | None = None) -> Run:
+    """Trains `task.model` in place, from the checkpoint in `run_folder` if there is one.
+
+    It ends with the last weights, or with those that had the lowest validation figure `selected_by`.
+    """
+    optimizer = _optimizer(task, schedule)
     parameters = [parameter for group in optimizer.param_groups for parameter in group["params"]]
     run = _restore(run_folder, parameters, optimizer)
     batches = islice(task.batches(random.Random(schedule.seed)), run.steps, None)
@@ -77,9 +90,8 @@ def train(task: Task, schedule: Schedule, run_folder: Path) -> Run:
         while (before := progress()) < 1:
             started = time.monotonic()
             torch.manual_seed(hash((schedule.seed, run.steps)))
-            rate = schedule.learning_rate * min(0.02 + before / schedule.warmup, (1 - before) / (1 - schedule.warmup))
             for group in optimizer.param_groups:
-                group["lr"] = rate * group["multiple"]
+                group["lr"] = schedule.rate(before) * group["multiple"]
             task.model.train()
             with torch.autocast("cuda", torch.bfloat16, enabled=on_cuda):
                 losses = task.losses(next(batches), before)
@@ -87,7 +99,8 @@ def train(task: Task, schedule: Schedule, run_folder: Path) -> Run:
             if not total.isfinite():
                 raise ConfideError(f"training diverged at step {run.steps}; lower schedule.learning_rate")
             total.backward()
-            torch.nn.utils.clip_grad_norm_(parameters, 1.0)
+            if schedule.clip:
+                torch.nn.utils.clip_grad_norm_(parameters, schedule.clip)
             optimizer.step()
             optimizer.zero_grad()
             task.model.eval()
@@ -98,6 +111,9 @@ def train(task: Task, schedule: Schedule, run_folder: Path) -> Run:
                 with torch.no_grad():
                     metrics = task.validate()
                 point |= metrics
+                if not selected_by or metrics[selected_by] < run.metrics.get(selected_by, math.inf):
+                    run.metrics = metrics
+                    run.best = [each.detach().clone() for each in parameters] if selected_by else []
                 bar.write(f"step {run.steps}: " + ", ".join(f"{k} {v:.3f}" for k, v in metrics.items()), bar.fp)
             run.curve.append(point)
             if run.seconds - saved_at > CHECKPOINT_SECONDS or progress() == 1:
@@ -105,27 +121,23 @@ def train(task: Task, schedule: Schedule, run_folder: Path) -> Run:
                 saved_at = run.seconds
             bar.set_postfix(step=run.steps, loss=total.item(), refresh=False)
             bar.update(int(100 * progress()) - bar.n)
+    for parameter, best in zip(parameters, run.best, strict=False):
+        parameter.data.copy_(best)
     task.model.eval()
     return run
 
 
-def shuffled_batches(examples: Sequence[T], size: int, rng: random.Random) -> Iterator[list[T]]:
-    """Epoch after epoch, each in a new order."""
-    if not examples:
-        raise ConfideError("one of the training sets is empty; check the corpora under CONFIDE_DATA")
-    while True:
-        order = rng.sample(examples, len(examples))
-        yield from (order[start : start + size] for start in range(0, max(1, len(order) - size + 1), size))
-
-
-def sample(examples: Sequence[T], count: int, seed: int = 0) -> list[T]:
-    return random.Random(seed).sample(examples, min(count, len(examples)))
+def _optimizer(task: Task, schedule: Schedule) -> torch.optim.Optimizer:
+    groups = [{"params": parameters, "multiple": multiple} for parameters, multiple in task.parameter_groups()]
+    if schedule.optimizer == "adamax":
+        return torch.optim.Adamax(groups)
+    return torch.optim.AdamW(groups, betas=(0.9, 0.98), weight_decay=schedule.weight_decay, fused=True)
 
 
 def _save(folder: Path, parameters: list[torch.Tensor], optimizer: torch.optim.Optimizer, run: Run) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     state = {"parameters": [each.detach() for each in parameters], "optimizer": optimizer.state_dict()}
-    torch.save(state | {"run": asdict(run)}, folder / "checkpoint.tmp")
+    torch.save(state | {"run": vars(run)}, folder / "checkpoint.tmp")
     (folder / "checkpoint.tmp").replace(folder / "checkpoint.pt")
     (folder / "curve.jsonl").write_text("".join(json.dumps(point) + "\n" for point in run.curve))
 

@@ -1,8 +1,11 @@
 """Where a run keeps its checkpoint, and what a bundle records of it."""
 
+import platform
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
+
+import torch
 
 from confide.bundle.manifest import Part
 from confide.config import Config
@@ -14,6 +17,12 @@ from confide.training.loop import Run, Schedule
 def run_folder(name: str, *inputs: object) -> Path:
     """The same settings and inputs give the same folder, so running a command again resumes it."""
     return home() / "runs" / f"{name}-{digest(*inputs)}"
+
+
+def hardware() -> str:
+    if torch.cuda.is_available():
+        return torch.cuda.get_device_name()
+    return f"{platform.machine()} CPU, threads: {torch.get_num_threads()}"
 
 
 def trained_part(config: Config, schedule: Schedule, run: Run, corpora: Iterable[str], **fields: Any) -> Part:

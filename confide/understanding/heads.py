@@ -29,7 +29,18 @@ class Head:
 
     @classmethod
     def load(cls, bundle: Bundle, name: str, part: str = "heads") -> "Head":
-        with safe_open(bundle.file(part, f"{name}.safetensors"), "numpy") as file:
+        return cls.read(bundle.file(part, f"{name}.safetensors"))
+
+    @classmethod
+    def of_linear(cls, classes: np.ndarray, weight: np.ndarray, bias: np.ndarray) -> "Head":
+        """From a scikit-learn model, which keeps one row for two classes."""
+        if len(classes) == 2:
+            weight, bias = np.concatenate([0 * weight, weight]), np.concatenate([0 * bias, bias])
+        return cls([str(label) for label in classes], weight, bias)
+
+    @classmethod
+    def read(cls, path: Path) -> "Head":
+        with safe_open(path, "numpy") as file:
             return cls(json.loads(file.metadata()["labels"]), file.get_tensor("weight"), file.get_tensor("bias"))
 
     def save(self, folder: Path, name: str) -> None:

@@ -11,7 +11,7 @@ from confide.models.encoder import data
 from confide.models.encoder.data import Example
 from confide.models.encoder.task import EncoderTask
 from confide.models.linear import accuracy, as_head, fit_head, pooled_features
-from confide.training.loop import sample
+from confide.training.batching import sample
 from confide.understanding.inputs import SIZE_FEATURES
 from confide.understanding.poly import poly_scores
 

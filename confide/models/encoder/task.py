@@ -12,7 +12,8 @@ from confide.evaluation.ranking import precision_at_1_of_100
 from confide.models.encoder import data
 from confide.models.encoder.data import Example
 from confide.models.encoder.network import EncoderNetwork
-from confide.training.loop import best_device, sample, shuffled_batches
+from confide.training.batching import sample, shuffled_batches
+from confide.training.loop import best_device
 from confide.understanding.heads import LENGTH_LABELS, length_label
 from confide.understanding.inputs import InputBuilder
 from confide.understanding.poly import poly_scores

@@ -23,6 +23,17 @@ class TrainConfig(Config):
     schedule: Schedule = Schedule(steps=1200, learning_rate=2e-4)
 
 
+PRESETS = {
+    "tiny": {"batch_size": 4, "head_examples": 40, "schedule": {"steps": 3, "validations": 1}},
+    # The poly-encoder's released recipe (Humeau et al., 2020).
+    "paper": {
+        "base": "google-bert/bert-base-uncased",
+        "batch_size": 256,
+        "schedule": {"steps": 2000, "learning_rate": 5e-5, "optimizer": "adamax", "validations": 10},
+    },
+}
+
+
 def train_bundle(config: TrainConfig, start: Bundle, out: Path) -> None:
     base = PretrainedModel.pin(config.base)
     torch.manual_seed(config.schedule.seed)

@@ -13,7 +13,8 @@ from confide.conversation import Split
 from confide.corpora import model_written, read_corpus
 from confide.models.encoder.network import EncoderNetwork
 from confide.models.linear import as_head, pooled_features
-from confide.training.loop import best_device, sample, shuffled_batches
+from confide.training.batching import sample, shuffled_batches
+from confide.training.loop import best_device
 from confide.understanding.guard import NO_CRISIS, risks, windows
 from confide.understanding.inputs import InputBuilder
 

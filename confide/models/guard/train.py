@@ -29,6 +29,9 @@ class TrainConfig(Config):
     schedule: Schedule = Schedule(steps=400, learning_rate=2e-4)
 
 
+PRESETS = {"tiny": {"layers": 1, "batch_size": 4, "schedule": {"steps": 3, "validations": 1}}}
+
+
 def train_bundle(config: TrainConfig, start: Bundle, out: Path) -> None:
     base = PretrainedModel.pin(config.base)
     torch.manual_seed(config.schedule.seed)

@@ -20,7 +20,8 @@ from confide.models.retnref import unlikelihood
 from confide.models.retnref.adapter import load_base, with_adapter
 from confide.models.retnref.examples import ExampleBuilder
 from confide.models.retnref.scoring import Pair, perplexity, reply_log_probabilities
-from confide.training.loop import Schedule, best_device, sample, shuffled_batches
+from confide.training.batching import sample, shuffled_batches
+from confide.training.loop import Schedule, best_device
 
 BATCHES_SORTED_TOGETHER = 6
 TRAINING_TURNS = 5  # older turns cost time and teach little

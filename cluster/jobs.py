@@ -1,0 +1,70 @@
+"""Runs an evaluation's shards: in this process while they are few, and otherwise on Ray."""
+
+import contextlib
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from shutil import which
+from typing import Any
+
+import psutil
+
+from cluster.local_ray import joined_ray, local_ray
+from confide.conversation import ConfideError
+from confide.evaluation.shards import Shard, run_here, run_shard
+
+WORTH_RAY = 12  # shards; starting Ray and loading each worker's models takes about half a minute
+WORKER_BYTES = 2 << 30
+RETRIES = 3
+
+
+class Workers(contextlib.ExitStack):
+    """An executor that starts or joins Ray when it first needs it, and leaves it on exit."""
+
+    def __init__(self, count: int | None, address: str | None) -> None:
+        super().__init__()
+        self._count, self._address, self._on_ray = count, address, False
+
+    def __call__(self, shards: Sequence[Shard]) -> Iterator[tuple[int, list[Any]]]:
+        if not self._on_ray:
+            if self._address:
+                self.enter_context(joined_ray(self._address))
+            elif (count := self._count or _local_workers(shards)) > 1:
+                print(f"Starting Ray with {count} workers...", file=sys.stderr)
+                self.enter_context(local_ray(count))
+                self._count = count
+            else:
+                return run_here(shards)
+            self._on_ray = True
+        return self._run_on_ray(shards)
+
+    def _run_on_ray(self, shards: Sequence[Shard]) -> Iterator[tuple[int, list[Any]]]:
+        """Ray runs a shard again if its worker or its node is lost."""
+        import ray
+
+        resources = ray.cluster_resources()
+        gpus = int(resources.get("GPU", 0))
+        # Ray would end a GPU worker after each task, and its models with it.
+        task = ray.remote(num_cpus=1, num_gpus=min(gpus, 1), max_retries=RETRIES, max_calls=0)(run_shard)
+        at_once = self._count or gpus or max(1, int(resources.get("CPU", 1)))
+        waiting, running = enumerate(shards), dict[Any, int]()
+        while running := running | {task.remote(each): at for at, each in islice(waiting, at_once - len(running))}:
+            (done,), _ = ray.wait(list(running))
+            try:
+                yield running.pop(done), ray.get(done)
+            except ray.exceptions.RayTaskError as error:
+                raise error.cause if isinstance(error.cause, ConfideError | OSError) else error from None
+            except ray.exceptions.RayError as error:
+                raise ConfideError(
+                    f"workers were lost {RETRIES + 1} times on one piece ({type(error).__name__}); the same command "
+                    "resumes, and fewer --workers need less memory"
+                ) from None
+
+
+def _local_workers(shards: Sequence[Shard]) -> int:
+    """One process keeps a GPU busy. Otherwise there is one for each core that has the memory."""
+    if sum(shard.job.computes for shard in shards) < WORTH_RAY or which("nvidia-smi"):
+        return 1
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return int(min(cores, len(shards) // 4, psutil.virtual_memory().available // WORKER_BYTES))

@@ -1,0 +1,73 @@
+"""Trains any `DialogueModel` and writes it as a bundle."""
+
+import json
+import random
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors.torch import save_model
+
+from confide.bundle import Bundle, write_bundle
+from confide.bundle.model_card import CARD, MODEL_PART, TABLES, WEIGHTS, ModelCard
+from confide.conversation import ConfideError, Conversation, Exchange
+from confide.corpora import corpus_key
+from confide.models.frame.base import DialogueModel, ModelSettings
+from confide.models.frame.registry import model_class
+from confide.training.batching import sample
+from confide.training.curves import write_curves
+from confide.training.loop import best_device, train
+from confide.training.runs import hardware, run_folder, trained_part
+
+
+class ModelTask:
+    def __init__(self, model: DialogueModel, training: list[Exchange], validation: list[Exchange]) -> None:
+        self.model: Any = model
+        self._training, self.validation = training, validation
+
+    def parameter_groups(self) -> list[tuple[list[torch.nn.Parameter], float]]:
+        return list(self.model.parameter_groups())
+
+    def batches(self, rng: random.Random) -> Iterator[list[Exchange]]:
+        yield from self.model.batches(self._training, rng)
+
+    def losses(self, batch: list[Exchange], progress: float) -> dict[str, torch.Tensor]:
+        return dict(self.model.losses(batch, progress))
+
+    def validate(self) -> dict[str, float]:
+        return dict(self.model.validate(self.validation))
+
+
+def prepare_task(name: str, settings: ModelSettings, start: Bundle) -> ModelTask:
+    kind = model_class(name)
+    conversations = kind.read(settings, "train")[: settings.conversations]
+    training, validation = _exchanges(conversations), _exchanges(kind.read(settings, "valid"))
+    if not (training and validation):
+        raise ConfideError(f"{settings.corpus} has too few conversations to train on and to hold a tenth out")
+    torch.manual_seed(settings.schedule.seed)
+    model = kind(settings, kind.survey(settings, conversations), start)
+    model.build()
+    model.before_training()
+    return ModelTask(model.to(best_device()), training, sample(validation, settings.validation_examples))
+
+
+def train_model(name: str, settings: ModelSettings, start: Bundle, out: Path) -> None:
+    task = prepare_task(name, settings, start)
+    model: DialogueModel = task.model
+    layers = [(key, tuple(weight.shape)) for key, weight in model.named_parameters()]
+    inputs = settings, layers, corpus_key(settings.corpus), start.key(*model.borrowed_parts())
+    run = train(task, settings.schedule, run_folder(name.replace(":", "-"), *inputs), model.selected_by)
+    with torch.no_grad():
+        model.after_training()
+    part = trained_part(settings, settings.schedule, run, model.corpora(), metrics=run.metrics)
+    card = ModelCard(name=name, controls=model.controls(), seconds=round(run.seconds), hardware=hardware())
+    with write_bundle(out, start.only(model.borrowed_parts())) as bundle, bundle.add(MODEL_PART, part) as folder:
+        (folder / CARD).write_text(card.model_dump_json(indent=2), encoding="utf-8")
+        (folder / TABLES).write_text(json.dumps(model.tables), encoding="utf-8")
+        save_model(model, str(folder / WEIGHTS))
+        write_curves(run.curve, folder)
+
+
+def _exchanges(conversations: Sequence[Conversation]) -> list[Exchange]:
+    return [exchange for conversation in conversations for exchange in conversation.exchanges()]

@@ -1,0 +1,1 @@
+"""kgCVAE and its two baselines (Zhao et al., 2017)."""

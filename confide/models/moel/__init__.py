@@ -1,0 +1,1 @@
+"""MoEL, the Mixture of Empathetic Listeners (Lin et al., 2019)."""
