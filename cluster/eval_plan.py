@@ -24,8 +24,10 @@ def systems_of(options: Namespace, config: EvalConfig) -> dict[str, list[Run]]:
     for kind, given in options.systems or [("bundle", "starter")]:
         named = None if Path(given).exists() else re.fullmatch(r"([^=/#]+)=(.+)", given)
         for default_name, runs in _systems_at(kind, named[2] if named else given, options.seeds or [config.seed]):
-            name = f"{named[1]}{default_name[1]}" if named else "".join(default_name[:1])
-            if (name := given if name in systems and not named else name) in systems:
+            name = f"{named[1]}{default_name[1]}" if named else default_name[0]
+            if name in systems and not named:
+                name = f"{name} ({len(systems) + 1})"
+            if name in systems:
                 raise ConfideError(f"two systems are named {name}; give each its own, as NAME=...")
             systems[name] = runs
     ablations = [*options.without, *([stage] for stage in STAGES if options.ablations)]
@@ -34,11 +36,17 @@ def systems_of(options: Namespace, config: EvalConfig) -> dict[str, list[Run]]:
 
 def plan_of(options: Namespace, systems: dict[str, list[Run]], config: EvalConfig) -> Plan:
     files = [run.source for runs in systems.values() for run in runs if isinstance(run.source, ReplyFile)]
-    corpora = options.corpus or []
+    corpora, absent = options.corpus or [], list[int]()
     if options.data or corpora:
         data, turns = named_turns(options)
     elif own := next((each for each in files if each.has_references), None):
         data, turns = own.path.name, _own_turns(files)
+        absent = _absent_from_export(files)
+        if absent and len(systems) == 1 and not options.partial:
+            raise ConfideError(
+                f"{own.path} has no reply for row {absent[0]} of the export ({len(absent)} are missing); "
+                "--partial scores the rest"
+            )
     else:  # an id starts with its corpus's name
         prefixes = ((row.optional("id") or "").partition("/")[0] for each in files for row in each.rows)
         corpora = [name for name in dict.fromkeys(prefixes) if name in CORPORA] or [DEFAULT_CORPUS]
@@ -48,7 +56,7 @@ def plan_of(options: Namespace, systems: dict[str, list[Run]], config: EvalConfi
     metrics = options.metrics or ["default", *(["sample_bleu"] if config.decoding.samples > 1 else [])]
     config = config.model_copy(update={"scoring": _located(config.scoring, corpora or [turns[0].id.partition("/")[0]])})
     judged = ["judge"] if config.scoring.judge else []
-    return Plan(systems, turns, data, config, [*metrics, *judged], options.turns, options.partial)
+    return Plan(systems, turns, data, config, [*metrics, *judged], options.turns, options.partial, len(absent))
 
 
 def named_turns(options: Namespace) -> tuple[str, list[Turn]]:
@@ -105,6 +113,13 @@ def _own_turns(files: list[ReplyFile]) -> list[Turn]:
             for turn in row_turns(each.rows):
                 turns.setdefault(turn.id, turn)
     return list(turns.values())
+
+
+def _absent_from_export(files: list[ReplyFile]) -> list[int]:
+    """An exported row says where it stood, as "3 of 20"."""
+    places = (re.fullmatch(r"(\d{1,7}) of (\d{1,7})", str(row.fields.get("place"))) for f in files for row in f.rows)
+    found = {int(place[1]): int(place[2]) for place in places if place}
+    return [number for number in range(1, max(found.values(), default=0) + 1) if number not in found]
 
 
 def _located(scoring: Scoring, corpora: list[str]) -> Scoring:

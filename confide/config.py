@@ -1,5 +1,6 @@
 """Typed settings, read from a YAML file and `key=value` overrides."""
 
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
@@ -16,7 +17,9 @@ class Config(BaseModel):
 
 C = TypeVar("C", bound=Config)
 # A list in YAML, or names with commas between them after --set.
-Names = Annotated[list[str], BeforeValidator(lambda value: value.split(",") if isinstance(value, str) else value)]
+Names = Annotated[
+    list[str], BeforeValidator(lambda value: re.split(r"\s*,\s*", value.strip()) if isinstance(value, str) else value)
+]
 
 
 def load_config(

@@ -72,7 +72,9 @@ def test_replies_join_on_ids_in_any_order_and_a_comparison_says_what_it_shares(c
 def test_a_slice_scores_as_its_turns_would_alone(confide, tmp_path, exported):
     rows = [row | {"reply": row["messages"][-1]["content"]} for row in exported]
     whole = confide("eval", "--replies", write_rows(tmp_path / "all.jsonl", rows), "--metrics", "bleu,dist")
-    part = confide("eval", "--replies", write_rows(tmp_path / "first.jsonl", rows[::2]), "--metrics", "bleu,dist")
+    part = confide(
+        "eval", "--replies", write_rows(tmp_path / "first.jsonl", rows[::2]), "--metrics=bleu,dist", "--partial"
+    )
     assert whole["systems"]["all"]["slices"]["single_turn"]["metrics"] == part["metrics"] != whole["metrics"]
 
 
@@ -269,3 +271,33 @@ def test_cases_pass_or_exit_non_zero_with_each_miss(confide, tmp_path, listener,
     )
     with chat_server(lambda *_: "Hello") as url:
         assert "gives no trace" in confide("eval", "--cases", write_rows(path, cases), "--url", url, fails=True)
+
+
+def test_rows_dropped_from_an_export_are_missed_without_the_corpus(confide, tmp_path, exported):
+    path = write_rows(tmp_path / "replies.jsonl", [row | {"reply": "I see."} for row in exported[:7]])
+    assert "no reply for row 8 of the export (113 are missing)" in confide("eval", "--replies", path, fails=True)
+    result = confide("eval", "--replies", path, "--partial")
+    assert (result["turns"], result["test_turns"]) == (7, 120)
+
+
+def test_a_gain_within_the_spread_of_seeds_is_not_significant(confide, tmp_path):
+    lengths = {"one": (5, 10, 15), "other": (5, 11, 15)}
+    rows = [
+        {"system": name, "run": run, "reply": "word " * length, "reference": "word"}
+        for name, runs in lengths.items()
+        for run, length in enumerate(runs)
+        for _ in range(30)
+    ]
+    other = confide("eval", "--replies", write_rows(tmp_path / "runs.jsonl", rows))["systems"]["other"]
+    assert other["against_baseline"]["reply_length"]["p"] > 0.3
+
+
+def test_a_password_in_an_address_stays_out_of_the_result(confide):
+    with chat_server(lambda *_: "Hello") as url:
+        secret = url.replace("//", "//me:hunter2@")
+        assert "hunter2" not in json.dumps(confide("eval", "--url", url, "--url", secret, "--turns", 2))
+
+
+def test_a_file_that_is_not_utf_8_is_refused_by_name(confide, tmp_path):
+    (tmp_path / "old.csv").write_bytes(b"reply,reference\n" + b"Yes,No\n" * 2000 + b"It\x92s,No\n")
+    assert "old.csv is not UTF-8" in confide("eval", "--replies", tmp_path / "old.csv", fails=True)

@@ -31,7 +31,8 @@ def run(options: Namespace) -> None:
     from confide.storage import new_file
 
     options.corpus = options.corpus or options.name
-    lines = [json.dumps(turn.record()) + "\n" for turn in sample_turns(named_turns(options)[1], options.turns)]
+    turns = sample_turns(named_turns(options)[1], options.turns)
+    lines = [json.dumps(turn.record() | {"place": f"{at} of {len(turns)}"}) + "\n" for at, turn in enumerate(turns, 1)]
     if not options.out:
         sys.stdout.writelines(lines)
         return

@@ -38,7 +38,7 @@ def read_multi_reference(folder: Path, split: Split) -> list[Conversation]:
                     "assistant" if position % 2 == side else "user",
                     close_up(turn["text"]),
                     act=turn["act"],
-                    alternatives=tuple(Alternative(close_up(text)) for text in further[position]),
+                    alternatives=tuple(Alternative(close_up(text)) for text in further[position] if text.strip()),
                 )
                 for position, turn in enumerate(turns)
             )

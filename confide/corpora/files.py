@@ -71,7 +71,7 @@ def alternate(texts: Iterable[str], knowledge: Sequence[str | None] = ()) -> tup
 
 def close_up(text: str) -> str:
     """Undoes the spaces that some corpora put around punctuation, which a generator would learn."""
-    return re.sub(r" ?’ ", "'", re.sub(r" +([.,!?;:])", r"\1", text))
+    return re.sub(r" ?’ | ' (?=(?:s|t|m|d|ll|re|ve)\b)", "'", re.sub(r" +([.,!?;:])", r"\1", text))
 
 
 def hash_split(key: str, *, with_test: bool = True) -> Split:

@@ -48,15 +48,16 @@ class Row:
 def read_rows(path: Path) -> list[Row]:
     if not path.is_file():
         raise ConfideError(f"there is no file {path}")
-    first = next(read_lines(path), (0, ""))[1]
-    rows = list(_json_rows(path) if first.lstrip().startswith(("{", "[")) else _csv_rows(path, first))
+    lines = list(read_lines(path))
+    first = lines[0][1] if lines else ""
+    rows = list(_json_rows(path, lines) if first.lstrip().startswith(("{", "[")) else _csv_rows(path, first))
     if not rows:
         raise ConfideError(f"{path} is empty: it has no rows")
     return rows
 
 
-def _json_rows(path: Path) -> Iterator[Row]:
-    for number, line in read_lines(path):
+def _json_rows(path: Path, lines: list[tuple[int, str]]) -> Iterator[Row]:
+    for number, line in lines:
         try:
             fields = json.loads(line)
         except (ValueError, RecursionError):

@@ -1,6 +1,6 @@
 """One evaluation: find the shared turns, get every system's outputs, score them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -38,6 +38,7 @@ class Plan:
     metrics: Sequence[str] = ("default",)
     sample: int | None = None  # how many of the turns to test
     partial: bool = False  # a lone file may then lack some turns
+    absent: int = 0  # turns of the test set that no file has, and that `turns` therefore lacks
 
 
 def evaluate(plan: Plan, execute: Executor = run_here) -> Evaluation:
@@ -60,13 +61,18 @@ def evaluate(plan: Plan, execute: Executor = run_here) -> Evaluation:
     for at, (name, _) in enumerate(runs):
         outputs.setdefault(name, []).append([filed[at][turn.id] for turn in turns] if at in filed else next(generated))
     tallies = count_metrics(_with_truth(outputs, truths), list(chosen), config.scoring, shards)
-    _require_scores(plan.metrics, tallies)
+    _require_scores(plan.metrics, {score for each in tallies for score in each.metric.scores})
 
     result = _summary(plan, turns, tallies, [score for each in chosen.values() for score in each])
+    _require_scores([name for name in plan.metrics if name not in METRICS], set(result["scores"]))
     for name, described in sources.items():
         result["systems"][name]["runs"] = described
     used = dict.fromkeys(note for each in tallies if (note := notes[each.name]))
-    result |= {"test_turns": len(asked), "notes": list(used), "provenance": record}
+    result |= {
+        "test_turns": len(asked) + (0 if plan.sample else plan.absent),
+        "notes": [*used, *_unvaried(outputs)],
+        "provenance": record,
+    }
     return Evaluation(result, turns, outputs, tallies, shards.discard)
 
 
@@ -114,11 +120,18 @@ def _with_truth(outputs: dict[str, list[list[Columns]]], truths: list[Columns]) 
     }
 
 
-def _require_scores(names: Sequence[str], tallies: Sequence[Tally]) -> None:
+def _require_scores(names: Sequence[str], found: set[str]) -> None:
     """A metric that was asked for by name is never left out in silence."""
-    for name in select([each for each in names if each != "default"]).keys() - {each.name for each in tallies}:
-        needs = "a second system" if name == "judge" else " and ".join(METRICS[name].inputs)
-        raise ConfideError(f"{name} cannot be scored here: it needs {needs}")
+    for name, scores in select([each for each in names if each != "default"]).items():
+        for score in (each for each in scores if each not in found):
+            needs = "a second system" if name == "judge" else f"more of {' and '.join(METRICS[name].inputs)}"
+            raise ConfideError(f"{score if score in names else name} cannot be scored here: it needs {needs}")
+
+
+def _unvaried(outputs: dict[str, list[list[Columns]]]) -> Iterator[str]:
+    for name, (rows, *_) in outputs.items():
+        if all("samples" in row and len(set(row["samples"])) == 1 for row in rows):
+            yield f"The samples of {name} are all the same, since it decodes greedily; see decoding.temperature."
 
 
 def _summary(plan: Plan, turns: Sequence[Turn], tallies: Sequence[Tally], scores: list[str]) -> dict[str, Any]:

@@ -96,11 +96,11 @@ class SliceScores:
     """Every score of every system on some of the turns. A system with several runs gets their mean."""
 
     def __init__(self, tallies: Sequence[Tally], turns: Sequence[Turn], chosen: np.ndarray, config: EvalConfig) -> None:
-        conversations = np.array([turn.exchange.conversation.id for turn in turns])[chosen]
+        conversations = np.array([turn.dialogue for turn in turns])[chosen]
         tables = [each.within(chosen) for each in tallies]
         sums = resampled_sums(np.hstack(tables), conversations, config.resamples, config.seed)
         edges = np.cumsum([table.shape[1] for table in tables])[:-1]
-        self._conversations = len(set(conversations))
+        self._conversations, self._seed = len(set(conversations)), config.seed
         self._values: dict[tuple[str, str], list[np.ndarray]] = {}
         self._tallies: dict[tuple[str, str], Tally] = {}
         for tally, own in zip(tallies, np.split(sums, edges, 1), strict=True):
@@ -113,10 +113,19 @@ class SliceScores:
         summaries = {}
         for score in scores:
             if runs := self._values.get((system, score)):
-                summaries[score] = interval(np.mean(runs, 0))
+                summaries[score] = interval(self._mean(system, score))
                 if len(runs) > 1:
                     summaries[score]["sd"] = round(float(np.std([each[0] for each in runs], ddof=1)), 6)
         return summaries
+
+    def _mean(self, system: str, score: str) -> np.ndarray:
+        """A resample also draws the runs afresh, so that a lucky seed is not taken for a better system."""
+        runs = np.array(self._values[system, score])
+        draws = np.random.default_rng([self._seed, *system.encode(errors="replace")]).integers(
+            len(runs), size=runs.shape
+        )
+        draws[:, 0] = range(len(runs))
+        return np.asarray(np.take_along_axis(runs, draws, 0).mean(0))
 
     def turns_scored(self, system: str, score: str) -> int:
         return len(self._tallies[system, score].turns)
@@ -128,6 +137,6 @@ class SliceScores:
             if not (ours and theirs and np.array_equal(ours.turns, theirs.turns)):
                 continue
             if ours.metric.comparable(ours.counts, theirs.counts):
-                one, other = (np.mean(self._values[name, score], 0) for name in (system, baseline))
+                one, other = (self._mean(name, score) for name in (system, baseline))
                 tests[score] = paired_test(one, other, self._conversations)
         return tests

@@ -1,6 +1,7 @@
 """The turns that systems are tested on: from a corpus, from a user's conversations, or from an exported file."""
 
 import random
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -23,6 +24,11 @@ class Turn:
     # What the true reply and the true passage are ranked against.
     rival_replies: tuple[str, ...] = ()
     rival_passages: tuple[str, ...] = ()
+
+    @property
+    def dialogue(self) -> str:
+        """Where both speakers are listeners in turn, the two conversations are one dialogue."""
+        return re.sub("/[AB]$", "", self.exchange.conversation.id)
 
     def record(self) -> dict[str, Any]:
         """As `confide data export` writes it. A system may see `messages` only; the rest is for scoring."""
@@ -47,7 +53,9 @@ class Turn:
         record = self.record()
         record["references"] = [record["reference"], *record.get("other_references", ())]
         record.setdefault("reference_acts", [])
-        if self.skill in ("empathy", "persona", "knowledge") or "knowledge" in record:
+        # Topical-Chat is about knowledge but names no passages, so it says nothing of the gate.
+        grounded = self.id.startswith("wizard-of-wikipedia/") or "knowledge" in record
+        if grounded or self.skill in ("empathy", "persona"):
             record["wants_knowledge"] = "knowledge" in record
         return record
 
@@ -137,5 +145,7 @@ def _row_turn(row: Row, turn_id: str) -> Turn:
     alternatives = tuple(map(Alternative, others, labels[1:]))
     reply = Message("assistant", row.text("reference"), row.optional("knowledge"), labels[0], alternatives)
     context = conversation.messages
-    conversation = replace(conversation, id=row.optional("conversation") or turn_id, messages=(*context, reply))
+    conversation = replace(
+        conversation, id=row.optional("conversation", "conversation_id") or turn_id, messages=(*context, reply)
+    )
     return Turn(turn_id, Exchange(conversation, context, reply), row.optional("skill"))

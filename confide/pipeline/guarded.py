@@ -41,6 +41,7 @@ class Guarded:
     responder: Responder
     check: Callable[[Sequence[Message]], Awaitable[list[str | None]]]
     messages: CrisisMessages
+    patience: float | None = CRISIS_WAIT_SECONDS  # how long a crisis reply waits for its trace
 
     async def analyze(self, chat: Chat) -> Trace:
         trace, _ = await self._screen(chat, self.responder.analyze(chat))
@@ -71,7 +72,7 @@ class Guarded:
             # Someone in crisis gets an answer even if the analysis fails or stalls.
             trace = Trace()
             with suppress(Exception):
-                trace = cast(Trace, await asyncio.wait_for(analysing, CRISIS_WAIT_SECONDS))
+                trace = cast(Trace, await asyncio.wait_for(analysing, self.patience))
             support = getattr(self.messages, kind) if kinds[0] else self.messages.follow_up
             return replace(trace, crisis=Crisis(kind)), support
         finally:

@@ -14,22 +14,22 @@ class _Perplexity(Metric):
         return np.transpose(columns)
 
     def finish(self, sums: np.ndarray) -> np.ndarray:
-        return np.asarray(np.exp(ratios(sums)))
+        return np.asarray(np.exp(ratios(sums[..., :2])))
 
     def comparable(self, counts: np.ndarray, others: np.ndarray) -> bool:
-        """Only if the two models cut the text into the same tokens."""
-        return np.array_equal(counts[:, 1], others[:, 1])
+        """Only if the two models cut the text into the same tokens, and know the same of them."""
+        return np.array_equal(counts[:, 1:], others[:, 1:])
 
     @classmethod
     def note(cls, scoring: Scoring) -> str:
-        return "Perplexities rank only models with the same tokeniser; bits_per_byte compares any two."
+        return "Perplexities rank only models with the same vocabulary; bits_per_byte compares any two."
 
 
 class WordPerplexity(_Perplexity):
     """exp(nats / words) over all true replies, end token included. For a latent-variable model, an upper bound."""
 
     scores = ("word_perplexity",)
-    inputs = ("word_nats", "words")
+    inputs = ("word_nats", "words", "unknown_words")
 
 
 class SubwordPerplexity(_Perplexity):
@@ -43,7 +43,7 @@ class ReconstructionPerplexity(_Perplexity):
     """Word perplexity given a z and an act that were read off the true reply."""
 
     scores = ("reconstruction_perplexity",)
-    inputs = ("reconstruction_nats", "words")
+    inputs = ("reconstruction_nats", "words", "unknown_words")
 
     @classmethod
     def note(cls, scoring: Scoring) -> str:

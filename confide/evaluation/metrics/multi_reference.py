@@ -50,8 +50,10 @@ class BagOfVectors(Metric):
         words = list({word: None for column in columns for texts in column for t in texts for word in self.words(t)})
         vectors = dict(zip(words, self._source.lookup(words), strict=True))
 
+        blank = np.zeros_like(vectors[words[0]])
+
         def summaries(texts: Iterable[str]) -> np.ndarray:
-            tables = (np.stack([vectors[word] for word in self.words(text)]) for text in texts)
+            tables = (np.stack([vectors[word] for word in self.words(text)] or [blank]) for text in texts)
             pairs = np.array([[t.mean(0), np.where(t.max(0) >= -t.min(0), t.max(0), t.min(0))] for t in tables])
             return np.asarray(pairs / np.maximum(np.linalg.norm(pairs, axis=2, keepdims=True), 1e-12))
 

@@ -59,7 +59,7 @@ class GraphSystem:
         graph = Graph(replace(local_analyzer(bundle), **stand_ins), self._generate)
         self._responder: Responder = graph
         if "guard" not in without:
-            self._responder = Guarded(graph, Guard(bundle).check, CrisisMessages())
+            self._responder = Guarded(graph, Guard(bundle).check, CrisisMessages(), patience=None)
         self._encoder = Encoder(bundle)
         self._vectors: dict[str, np.ndarray] = {}
         self._generator: Generator | None = None

@@ -1,7 +1,9 @@
 """Trains any `DialogueModel` and writes it as a bundle."""
 
+import inspect
 import json
 import random
+import shutil
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -55,9 +57,11 @@ def prepare_task(name: str, settings: ModelSettings, start: Bundle) -> ModelTask
 def train_model(name: str, settings: ModelSettings, start: Bundle, out: Path) -> None:
     task = prepare_task(name, settings, start)
     model: DialogueModel = task.model
-    layers = [(key, tuple(weight.shape)) for key, weight in model.named_parameters()]
-    inputs = settings, layers, corpus_key(settings.corpus), start.key(*model.borrowed_parts())
-    run = train(task, settings.schedule, run_folder(name.replace(":", "-"), *inputs), model.selected_by)
+    # Only the same code, on the same data, resumes a checkpoint.
+    code = inspect.getsource(type(model)), [(key, weight.shape) for key, weight in model.named_parameters()]
+    data = model.tables, corpus_key(settings.corpus), start.key(*model.borrowed_parts())
+    checkpoints = run_folder(name.replace(":", "-"), settings, code, data)
+    run = train(task, settings.schedule, checkpoints, model.selected_by)
     with torch.no_grad():
         model.after_training()
     part = trained_part(settings, settings.schedule, run, model.corpora(), metrics=run.metrics)
@@ -65,8 +69,9 @@ def train_model(name: str, settings: ModelSettings, start: Bundle, out: Path) ->
     with write_bundle(out, start.only(model.borrowed_parts())) as bundle, bundle.add(MODEL_PART, part) as folder:
         (folder / CARD).write_text(card.model_dump_json(indent=2), encoding="utf-8")
         (folder / TABLES).write_text(json.dumps(model.tables), encoding="utf-8")
-        save_model(model, str(folder / WEIGHTS))
+        save_model(model.cpu(), str(folder / WEIGHTS))  # cuDNN keeps a GRU's weights in one block, which it refuses
         write_curves(run.curve, folder)
+    shutil.rmtree(checkpoints, ignore_errors=True)
 
 
 def _exchanges(conversations: Sequence[Conversation]) -> list[Exchange]:

@@ -53,12 +53,14 @@ class EncoderDecoderSettings(WordSettings):
     decoder_width: int = Field(400, ge=1)
     context_turns: int = Field(9, ge=1)
     reply_words: int = Field(40, ge=1)  # also of each utterance of the context
-    dropout: float = Field(0.1, ge=0, lt=1)
+    dropout: float = Field(0.15, ge=0, lt=1)
     word_drop: float = Field(0.0, ge=0, le=1)  # the chance that the decoder reads zeros for a word
     batch_size: int = Field(48, ge=1)
     neighbours: int = Field(8, ge=1)  # consecutive replies in a batch, whose contexts are then encoded once
     search: Search = Search(block_ngrams=False)
-    schedule: Schedule = Schedule(steps=10_000, learning_rate=2e-3, warmup=0.02, clip=50, validations=15)
+    schedule: Schedule = Schedule(
+        steps=13_500, learning_rate=2e-3, warmup=0.02, weight_decay=0.05, clip=50, validations=18
+    )
 
 
 class EncoderDecoder(WordModel):
@@ -90,8 +92,10 @@ class EncoderDecoder(WordModel):
         return {"topic": list(self.topics)} if self.topics else {}
 
     def chat_for(self, exchange: Exchange) -> Chat:
-        """The callers were given their topic, so it is an input and not a label."""
-        topic = exchange.conversation.topic
+        """Switchboard's callers were given their topic. Elsewhere it is a label, which only training may see."""
+        topic = (
+            exchange.conversation.topic if self.training or self.settings.corpus in ("switchboard", "swda") else None
+        )
         return replace(exchange.chat(), controls={"topic": topic} if topic and topic in self.topics else {})
 
     def batches(self, exchanges: Sequence[Exchange], rng: random.Random) -> Iterator[list[Exchange]]:

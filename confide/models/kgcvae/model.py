@@ -18,7 +18,7 @@ from confide.models.frame.base import ranked
 from confide.models.frame.vocabulary import END, PAD
 from confide.models.kgcvae.encoder_decoder import PAPER, EncoderDecoder, EncoderDecoderSettings
 from confide.storage import digest
-from confide.understanding.act_tagger import ActTagger
+from confide.understanding.act_tagger import ActTagger, labelled_replies
 
 ACT_WIDTH = 30
 DRAWS_FOR_AN_ACT = 512
@@ -61,9 +61,11 @@ class KgCvae(EncoderDecoder):
     @classmethod
     def read(cls, settings: Any, split: Any) -> Sequence[Conversation]:
         conversations = super().read(settings, split)
-        if settings.acts and not any(message.act for each in conversations for message in each.messages):
-            return ActTagger(settings.tagger_corpus).label(conversations)
-        return conversations
+        if not settings.acts or all(turn.reply.act for each in conversations for turn in each.exchanges()):
+            return conversations
+        # A corpus that has some acts teaches the tagger its own.
+        has_some = labelled_replies(super().read(settings, "train"))
+        return ActTagger(settings.corpus if has_some else settings.tagger_corpus).label(conversations)
 
     @classmethod
     def survey(cls, settings: Any, conversations: Sequence[Conversation]) -> dict[str, Any]:
