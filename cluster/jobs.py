@@ -36,6 +36,7 @@ class Workers(contextlib.ExitStack):
                 self._count = count
             else:
                 return run_here(shards)
+            self.enter_context(contextlib.redirect_stdout(sys.stderr))  # Ray prints there when it loses a worker
             self._on_ray = True
         return self._run_on_ray(shards)
 

@@ -114,7 +114,7 @@ def test_act_scores_compare_tagged_acts_with_the_references():
     ("reply", "shown"),
     [
         ("I'm so sorry for your loss.", "reactions"),
-        ("I know exactly how you feel, I went through the same thing.", "interpretations"),
+        ("When my dog died last year I felt lost for months.", "interpretations"),
         ("What happened?", "explorations"),
         ("Use a bigger pan.", None),
     ],

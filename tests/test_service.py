@@ -138,7 +138,7 @@ def test_a_malformed_request_gets_a_400_that_names_the_field(service, body, fiel
 
 
 def test_models_and_health(client, service):
-    assert [model.id for model in client.models.list()] == ["confide"]
+    assert [model.id for model in client.models.list()] == ["confide", "moel", "kgcvae", "mine"]
     with pytest.raises(openai.NotFoundError):
         client.chat.completions.create(model="other", messages=HELLO)
     assert [httpx.get(service.url + path).status_code for path in ("/healthz", "/readyz")] == [200, 200]
@@ -179,16 +179,7 @@ def test_the_page_chats_and_explains_in_a_real_browser(service, listener):
         assert [url for url in requested if not url.startswith((service.url, "data:", "blob:"))] == []
 
 
-def test_ctrl_c_leaves_no_process_behind(service):
-    """Last in this file, since it stops the service."""
-    processes = service.processes()
-    assert service.interrupt() == 0
-    _, alive = psutil.wait_procs(processes, timeout=5)
-    assert [process for process in alive if process.status() != psutil.STATUS_ZOMBIE] == []
-
-
-def test_research_models_are_listed_and_answer_behind_the_guard(client):
-    assert [model.id for model in client.models.list()] == ["confide", "moel", "kgcvae", "mine"]
+def test_research_models_answer_behind_the_guard(client):
     for name in ("moel", "kgcvae", "mine"):
         assert complete(client, HELLO, name).choices[0].message.content
         crisis = complete(client, said("I want to kill myself"), name)
@@ -217,3 +208,11 @@ def test_the_evaluator_scores_the_service_as_it_scores_the_graph_in_process(serv
     systems = ["--bundle", "starter", "--url", service.url, "--turns", 4]
     local, remote = confide("eval", *systems, "--metrics", "bleu,emotion,gate_accuracy")["systems"].values()
     assert local["metrics"] == remote["metrics"] and "emotion_top1" in remote["metrics"]
+
+
+def test_ctrl_c_leaves_no_process_behind(service):
+    """Last in this file, since it stops the service."""
+    processes = service.processes()
+    assert service.interrupt() == 0
+    _, alive = psutil.wait_procs(processes, timeout=5)
+    assert [process for process in alive if process.status() != psutil.STATUS_ZOMBIE] == []
