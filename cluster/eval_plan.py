@@ -61,7 +61,9 @@ def plan_of(options: Namespace, systems: dict[str, list[Run]], config: EvalConfi
 
 def named_turns(options: Namespace) -> tuple[str, list[Turn]]:
     if options.data:
-        return options.data.name, file_turns(options.data)
+        return options.data.name + (" (valid)" if options.split == "valid" else ""), file_turns(
+            options.data, options.split
+        )
     corpora = options.corpus or [DEFAULT_CORPUS]
     return f"{', '.join(corpora)} ({options.split})", corpus_turns(corpora, options.split)
 

@@ -4,6 +4,7 @@ It brings raw text and the tokenised text that papers publish ("i am", "ca n't")
 """
 
 import re
+import unicodedata
 from collections.abc import Iterable
 
 _APOSTROPHES = str.maketrans("’‘`“”", "'''\"\"")  # noqa: RUF001
@@ -30,7 +31,7 @@ _WORD = re.compile(r"'s\b|\w+(?:-\w+)*|\.{2,}|\S")
 
 def split_words(text: str) -> list[str]:
     """Lower-cased words and punctuation marks, with contractions written out."""
-    text = text.lower().translate(_APOSTROPHES)
+    text = unicodedata.normalize("NFC", text).lower().translate(_APOSTROPHES)
     for pattern, replacement in _REWRITES:
         text = pattern.sub(replacement, text)
     return _WORD.findall(text)

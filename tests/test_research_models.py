@@ -252,3 +252,11 @@ def test_a_bundle_cannot_bring_code_of_its_own(trained, tmp_path):
 def test_the_frame_imports_without_ray():
     code = "import sys, confide.models.frame.train, confide.models.moel.model; sys.exit('ray' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+def test_scoring_on_the_training_file_is_pointed_out(trained, confide, tmp_path):
+    data = own_conversations(tmp_path)
+    options = ["eval", "--model", trained("trs", f"corpus={data}"), "--data", data, "--metrics", "bleu"]
+    assert "trained on a file of this name" in confide(*options)["notes"][0]
+    held_out = confide(*options, "--split", "valid")
+    assert not held_out["notes"] and held_out["turns"] == len(read_exchanges(str(data), "valid"))

@@ -176,6 +176,11 @@ def test_the_page_chats_and_explains_in_a_real_browser(service, listener):
         expect(page.locator("#trace details")).to_have_count(2)
         expect(page.locator("#trace details[open]")).to_contain_text("Source: Grief")
         expect(page.locator("#trace details").last).to_contain_text(listener.analyze(first).emotions[0].label)
+        page.get_by_label("Model").click()
+        page.get_by_role("option", name="moel").click()
+        page.get_by_placeholder("How are you?").fill("I won.")
+        page.keyboard.press("Enter")
+        expect(page.locator("#trace details[open]")).to_contain_text("Listeners", timeout=30_000)
         assert [url for url in requested if not url.startswith((service.url, "data:", "blob:"))] == []
 
 

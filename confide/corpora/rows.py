@@ -78,7 +78,7 @@ def _csv_rows(path: Path, header: str) -> Iterator[Row]:
                 if not any(cell.strip() for cell in cells):
                     continue
                 if not names:
-                    names = [cell.strip().lower() for cell in cells]
+                    names = ["_".join(cell.lower().split()) for cell in cells]
                     if repeated := next((name for name in names if name and names.count(name) > 1), None):
                         row.refuse(f"two columns are named {repeated}")
                 elif any(cells[len(names) :]):

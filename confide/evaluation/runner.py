@@ -70,7 +70,7 @@ def evaluate(plan: Plan, execute: Executor = run_here) -> Evaluation:
     used = dict.fromkeys(note for each in tallies if (note := notes[each.name]))
     result |= {
         "test_turns": len(asked) + (0 if plan.sample else plan.absent),
-        "notes": [*used, *_unvaried(outputs)],
+        "notes": [*used, *_warnings(plan, result, outputs)],
         "provenance": record,
     }
     return Evaluation(result, turns, outputs, tallies, shards.discard)
@@ -128,8 +128,10 @@ def _require_scores(names: Sequence[str], found: set[str]) -> None:
             raise ConfideError(f"{score if score in names else name} cannot be scored here: it needs {needs}")
 
 
-def _unvaried(outputs: dict[str, list[list[Columns]]]) -> Iterator[str]:
+def _warnings(plan: Plan, result: dict[str, Any], outputs: dict[str, list[list[Columns]]]) -> Iterator[str]:
     for name, (rows, *_) in outputs.items():
+        if plan.data in result["systems"][name]["runs"][0].get("training", {}).get("data", ()):
+            yield f"{name} was trained on a file of this name; --split valid scores only the tenth that it held out."
         if all("samples" in row and len(set(row["samples"])) == 1 for row in rows):
             yield f"The samples of {name} are all the same, since it decodes greedily; see decoding.temperature."
 

@@ -72,12 +72,14 @@ def corpus_turns(names: Sequence[str], split: Split) -> list[Turn]:
     return turns
 
 
-def file_turns(path: Path) -> list[Turn]:
+def file_turns(path: Path, split: Split) -> list[Turn]:
+    """All of the file, or as "valid" the tenth that training holds out."""
     rows = read_rows(path)
     if "reference" in rows[0].fields:
         return row_turns(rows)
-    if not (turns := _turns_of(conversations_of(rows), None)):
-        raise ConfideError(f"{path} has no turn to test: no assistant message follows another message")
+    conversations = read_corpus(str(path.absolute()), split) if split == "valid" else conversations_of(rows)
+    if not (turns := _turns_of(conversations, None)):
+        raise ConfideError(f"{path} has no {split} turn: none in which an assistant message follows another message")
     return turns
 
 

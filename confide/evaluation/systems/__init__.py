@@ -38,7 +38,13 @@ class BundleSource:
             return described | {"without": list(self.without)}
         bundle = Bundle.open(self.location)
         card, part = ModelCard.of(bundle), bundle.part(MODEL_PART)
-        budget = {"steps": part.steps, "seconds": card.seconds, "hardware": card.hardware, "seed": part.seed}
+        budget = {
+            "steps": part.steps,
+            "seconds": card.seconds,
+            "hardware": card.hardware,
+            "seed": part.seed,
+            "data": list(part.data),
+        }
         return described | {"model": card.name, "training": budget, "search": part.settings.get("search")}
 
 
