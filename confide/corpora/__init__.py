@@ -10,6 +10,7 @@ from confide.corpora import (
     blended_skill_talk,
     dailydialog,
     empathetic_dialogues,
+    epitome,
     model_written,
     newsgroups,
     personachat,
@@ -73,7 +74,8 @@ def read_exchanges(name: str, split: Split) -> list[Exchange]:
 
 
 def licences(names: Iterable[str]) -> dict[str, str]:
-    return dict((name, CORPORA[name].licence) if name in CORPORA else (Path(name).name, "your own") for name in names)
+    public = {name: corpus.licence for name, corpus in CORPORA.items()} | {"epitome": epitome.LICENCE}
+    return dict((name, public[name]) if name in public else (Path(name).name, "your own") for name in names)
 
 
 @cache

@@ -7,14 +7,19 @@ import httpx
 from tqdm import tqdm
 
 from confide.conversation import ConfideError
-from confide.corpora import CORPORA
+from confide.corpora import CORPORA, epitome
 from confide.corpora.files import find
 from confide.storage import data_home, new_file, new_folder
 
 _KGCVAE = "https://raw.githubusercontent.com/snakeztc/NeuralDialog-CVAE/6376dbeb8a9d052f671cf23ac2ccda175ab27687/data"
 _SWDA = "https://raw.githubusercontent.com/cgpotts/swda/master/swda.zip"
+_EPITOME = (
+    "https://raw.githubusercontent.com/behavioral-data/Empathy-Mental-Health/"
+    "0e11f98901527550885dbf253bd2af92dbcec43b/dataset"
+)
 FILES = {
     "empathetic-dialogues": ["https://dl.fbaipublicfiles.com/parlai/empatheticdialogues/empatheticdialogues.tar.gz"],
+    "epitome": [f"{_EPITOME}/{name}-reddit.csv" for name in epitome.FILES.values()],
     "swda": [_SWDA],
     "switchboard": [_SWDA, f"{_KGCVAE}/json_data/valid.jsonl", f"{_KGCVAE}/json_data/test.jsonl"],
     "switchboard-multi": [f"{_KGCVAE}/test_multi_ref.json"],
@@ -25,7 +30,7 @@ def download(name: str, mirror: str | None = None) -> Path:
     """Files that are already there are kept. A file appears only when it is whole."""
     if name not in FILES:
         raise ConfideError(f"{name!r} cannot be downloaded by this command; choose from {', '.join(FILES)}")
-    folder = data_home() / CORPORA[name].folder
+    folder = data_home() / (CORPORA[name].folder if name in CORPORA else name)
     for url in FILES[name]:
         file = url.rpartition("/")[2]
         if not (path := find(folder, file)):

@@ -16,4 +16,5 @@ RESEARCH_MODELS = {
     "kgcvae": "confide.models.kgcvae.model:KgCvae",
     "cvae": "confide.models.kgcvae.model:Cvae",
     "encoder-decoder": "confide.models.kgcvae.encoder_decoder:EncoderDecoder",
+    "emp-rft": "confide.models.emp_rft.model:EmpRft",
 }

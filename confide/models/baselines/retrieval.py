@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.nn import functional
 from tqdm import tqdm
 
+from confide.bundle import Bundle
 from confide.config import Names
 from confide.conversation import Chat, ConfideError, Conversation, Exchange, Finish, Message, Reply, Retrieved, Trace
 from confide.corpora import read_corpus
@@ -48,7 +49,7 @@ class Retrieval(DialogueModel):
     }
 
     @classmethod
-    def survey(cls, settings: Any, conversations: Sequence[Conversation]) -> dict[str, Any]:
+    def survey(cls, settings: Any, conversations: Sequence[Conversation], bundle: Bundle) -> dict[str, Any]:
         sources = [read_corpus(name, "train") for name in settings.pools] or [tuple(conversations)]
         texts = {turn.reply.text: None for source in sources for each in source for turn in each.exchanges()}
         pool = [text for text in texts if 0 < len(split_words(text)) <= settings.pool_words]

@@ -9,6 +9,7 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional
 
+from confide.bundle import Bundle
 from confide.conversation import Chat, ConfideError, Conversation, Exchange, Reply, Trace
 from confide.generation.decoder import State
 from confide.generation.search import Search
@@ -150,11 +151,11 @@ class MultiTrs(Trs):
     presets = {"tiny": TINY_TRANSFORMER, "paper": MOEL_PAPER | {"emotion_weight": PAPER_EMOTION_WEIGHT}}
 
     @classmethod
-    def survey(cls, settings: Any, conversations: Sequence[Conversation]) -> dict[str, Any]:
+    def survey(cls, settings: Any, conversations: Sequence[Conversation], bundle: Bundle) -> dict[str, Any]:
         if unlabelled := next((each for each in conversations if not each.emotion), None):
             raise ConfideError(f"this model learns emotions, and conversation {unlabelled.id} has no emotion label")
         emotions = sorted({str(each.emotion) for each in conversations})
-        return super().survey(settings, conversations) | {"emotions": emotions}
+        return super().survey(settings, conversations, bundle) | {"emotions": emotions}
 
     def build(self) -> None:
         super().build()

@@ -23,6 +23,11 @@ class Encoded(NamedTuple):
     vector: Tensor  # a candidate's side
 
 
+def pool(whole: Tensor, latest: Tensor, sizes: Tensor) -> Tensor:
+    """What the heads read, from the mean states of the whole context and of its newest message."""
+    return torch.cat([*(functional.layer_norm(mean, mean.shape[1:]) for mean in (whole, latest)), sizes], 1)
+
+
 class EncoderNetwork(nn.Module):
     def __init__(self, base_folder: Path) -> None:
         super().__init__()
@@ -42,9 +47,8 @@ class EncoderNetwork(nn.Module):
         whole, latest = ((mask.unsqueeze(1) @ states).squeeze(1) / mask.sum(1, True) for mask in (present, newest))
         attention = (states @ self.code_queries.T + (present.unsqueeze(2) - 1) * 1e4).softmax(1)
         codes = attention.transpose(1, 2) @ (states + states @ self.context_shift)
-        means = [functional.layer_norm(mean, mean.shape[1:]) for mean in (whole, latest)]
         return Encoded(
-            torch.cat([*means, sizes], 1), functional.normalize(codes, dim=2), functional.normalize(whole, dim=1)
+            pool(whole, latest, sizes), functional.normalize(codes, dim=2), functional.normalize(whole, dim=1)
         )
 
     def encode(self, inputs: Sequence[Tokens]) -> Encoded:

@@ -41,7 +41,7 @@ class DialogueModel(nn.Module, ABC):
         return read_corpus(settings.corpus, split)
 
     @classmethod
-    def survey(cls, settings: Any, conversations: Sequence[Conversation]) -> dict[str, Any]:
+    def survey(cls, settings: Any, conversations: Sequence[Conversation], bundle: Bundle) -> dict[str, Any]:
         """What the model counts in its training data, such as a vocabulary. It is stored as JSON, as `tables`."""
         return {}
 

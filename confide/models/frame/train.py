@@ -48,7 +48,7 @@ def prepare_task(name: str, settings: ModelSettings, start: Bundle) -> ModelTask
     if not (training and validation):
         raise ConfideError(f"{settings.corpus} has too few conversations to train on and to hold a tenth out")
     torch.manual_seed(settings.schedule.seed)
-    model = kind(settings, kind.survey(settings, conversations), start)
+    model = kind(settings, kind.survey(settings, conversations, start), start)
     model.build()
     model.before_training()
     return ModelTask(model.to(best_device()), training, sample(validation, settings.validation_examples))

@@ -4,7 +4,6 @@ import math
 import random
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from typing import Any, ClassVar
 
 import torch
@@ -12,15 +11,14 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from confide.bundle import Bundle
-from confide.conversation import Chat, Conversation, Exchange, Finish, Reply, Trace
-from confide.generation.decoder import State, decode
-from confide.generation.engine import Request
+from confide.conversation import Chat, Conversation, Exchange, Reply, Trace
+from confide.generation.decoder import State
 from confide.generation.prompt import MAX_CHARACTERS
-from confide.generation.rules import NGRAM, Rules
 from confide.generation.search import Search
 from confide.models.frame.base import DialogueModel, ModelSettings
 from confide.models.frame.vocabulary import END, PAD, START, UNKNOWN, Vocabulary, count_words
 from confide.models.frame.word_layers import WordSoftmax, load_word_vectors
+from confide.models.frame.writer import Writer
 from confide.training.batching import batches_by_length, chunked
 from confide.word_vectors import DEFAULT_VECTORS
 from confide.words import split_words
@@ -63,7 +61,7 @@ class WordModel(DialogueModel):
         self.register_buffer("seen_once", torch.tensor(self.vocabulary.counts) == 1, persistent=False)
 
     @classmethod
-    def survey(cls, settings: Any, conversations: Sequence[Conversation]) -> dict[str, Any]:
+    def survey(cls, settings: Any, conversations: Sequence[Conversation], bundle: Bundle) -> dict[str, Any]:
         texts = (message.text for conversation in conversations for message in conversation.messages)
         return {"words": count_words(texts, settings.vocabulary)}
 
@@ -119,17 +117,9 @@ class WordModel(DialogueModel):
 
     def write(self, state: State, chats: Sequence[Chat]) -> list[Reply]:
         traces = [self.explain(state, row) for row in range(len(chats))]
-        requests = [self._request(chat) for chat in chats]
-        start = torch.full((len(chats),), START, device=self.device)
-        written = decode(self._step, state, start, requests, self.settings.search)
-        return [
-            Reply(
-                self.vocabulary.text(ids),
-                replace(trace, min_tokens=request.rules.min_tokens),
-                Finish("length" if len(ids) >= request.sampling.max_tokens else "stop", len(request.prompt), len(ids)),
-            )
-            for ids, trace, request in zip(written, traces, requests, strict=True)
-        ]
+        banned, longest = (PAD, UNKNOWN, START), self.settings.reply_words
+        writer = Writer(self._step, self.vocabulary.text, self.settings.search, START, END, banned, longest)
+        return writer.write(state, chats, list(map(self.context_ids, chats)), traces, self.device)
 
     def reply_nats(self, state: State, exchanges: Sequence[Exchange]) -> Tensor:
         """Each true reply's loss, summed over its words and its end."""
@@ -166,10 +156,3 @@ class WordModel(DialogueModel):
     def _step(self, state: State, newest: Tensor) -> Tensor:
         scores: Tensor = self.output(self.advance(state, newest[:, None])[:, 0])
         return scores
-
-    def _request(self, chat: Chat) -> Request:
-        search, context = self.settings.search, self.context_ids(chat)
-        sampling = chat.sampling.at_most(max(self.settings.reply_words, chat.sampling.min_tokens or 0))
-        shortest = min(search.min_tokens if sampling.min_tokens is None else sampling.min_tokens, sampling.max_tokens)
-        rules = Rules(END, shortest, range(len(context) - NGRAM + 1), (PAD, UNKNOWN, START), search.block_ngrams)
-        return Request(context, rules, sampling)

@@ -10,6 +10,7 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
+from confide.bundle import Bundle
 from confide.conversation import Chat, Conversation, Exchange
 from confide.generation.decoder import State
 from confide.generation.prompt import MAX_CHARACTERS
@@ -68,9 +69,9 @@ class EncoderDecoder(WordModel):
     presets = {"tiny": TINY | {"utterance_width": 16, "context_width": 16, "decoder_width": 32}, "paper": PAPER}
 
     @classmethod
-    def survey(cls, settings: Any, conversations: Sequence[Conversation]) -> dict[str, Any]:
+    def survey(cls, settings: Any, conversations: Sequence[Conversation], bundle: Bundle) -> dict[str, Any]:
         topics = {each.topic for each in conversations if each.topic}
-        return super().survey(settings, conversations) | {"topics": sorted(topics)}
+        return super().survey(settings, conversations, bundle) | {"topics": sorted(topics)}
 
     def build(self) -> None:
         settings = self.settings

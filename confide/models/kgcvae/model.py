@@ -12,6 +12,7 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional
 
+from confide.bundle import Bundle
 from confide.conversation import Chat, Conversation, Exchange, Reply, Trace
 from confide.generation.decoder import State
 from confide.models.frame.base import ranked
@@ -68,9 +69,9 @@ class KgCvae(EncoderDecoder):
         return ActTagger(settings.corpus if has_some else settings.tagger_corpus).label(conversations)
 
     @classmethod
-    def survey(cls, settings: Any, conversations: Sequence[Conversation]) -> dict[str, Any]:
+    def survey(cls, settings: Any, conversations: Sequence[Conversation], bundle: Bundle) -> dict[str, Any]:
         acts = Counter(message.act for each in conversations for message in each.messages if message.act)
-        return super().survey(settings, conversations) | {"acts": [act for act, _ in acts.most_common()]}
+        return super().survey(settings, conversations, bundle) | {"acts": [act for act, _ in acts.most_common()]}
 
     def build_decoder(self, latent_width: int = 0, act_width: int = 0) -> None:
         settings = self.settings
