@@ -14,6 +14,7 @@ import torch
 from confide.bundle import Bundle
 from confide.conversation import Exchange, Split
 from confide.corpora import emocause, read_exchanges
+from confide.evaluation.metrics.foresight import uses_keyword
 from confide.models.emp_rft.annotation import Annotator, cached_detectors, cause_words
 from confide.models.emp_rft.content_words import content_words
 from confide.models.emp_rft.reader import Reader
@@ -36,7 +37,7 @@ def annotation_time() -> dict[str, float]:
     return {"minutes": (time.perf_counter() - started) / 60}
 
 
-def cause_recall() -> dict[str, list[float]]:
+def cause_recall() -> dict[str, list[Any]]:
     """The share of a situation's cause words among the best 1, 3 and 5, as in the EmoCause paper."""
     situations, rng = emocause.read(data_home() / "emocause", "test"), random.Random(0)
     readings = Reader(Bundle.open()).read([each.text for each in situations])
@@ -72,9 +73,9 @@ def steering(run: str, exchanges: list[Exchange], search: dict[str, Any]) -> dic
     for exchange in exchanges:
         started = time.perf_counter()
         (reply,) = model.reply([exchange.chat()])
-        if predicted := {each.label for each in reply.trace.details["next_keywords"]}:
+        if predicted := [each.label for each in reply.trace.details["next_keywords"]]:
             seconds.append(time.perf_counter() - started)
-            used.append(bool(predicted & set(split_words(reply.text))))
+            used.append(uses_keyword(reply.text, predicted))
     return {"turns_with_a_keyword": len(used), "used_one": np.mean(used), "median_seconds": np.median(seconds)}
 
 

@@ -49,7 +49,8 @@ def speeds(bundle: Bundle) -> dict[str, Any]:
         optimizer = torch.optim.AdamW(model.train().requires_grad_().parameters(), 1e-5, fused=True)
 
         def step(batch: Sequence[Exchange]) -> None:
-            sum(model.losses(batch, math.inf).values()).backward()  # past the oracle, whose steps are cheaper still
+            losses = model.losses(batch, math.inf)  # past the oracle, whose steps are cheaper still
+            torch.stack(list(losses.values())).sum().backward()
             torch.nn.utils.clip_grad_norm_(model.parameters(), 100)
             optimizer.step()
             optimizer.zero_grad()

@@ -19,7 +19,7 @@ def bigrams(seed):
 
 
 def run(tables, search, steps=None, **sampling):
-    def step(state, newest):
+    def step(state, newest, greedy):
         if steps is not None:
             steps.append(newest.tolist())
         return state["tables"][range(len(newest)), newest].clone()

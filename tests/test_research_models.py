@@ -23,10 +23,10 @@ from confide.word_vectors import WordVectors
 from confide.words import split_words
 from tests.tiny import FOUR_TURNS, write, write_rows
 
-WORD_MODELS = [name for name in RESEARCH_MODELS if name != "retrieval"] + ["my_model:MyModel"]
+GENERATORS = [name for name in RESEARCH_MODELS if name != "retrieval"] + ["my_model:MyModel"]
 
 
-@pytest.fixture(params=WORD_MODELS)
+@pytest.fixture(params=GENERATORS)
 def model(request, trained):
     return load_model(Bundle.open(trained(request.param)))
 
@@ -72,12 +72,13 @@ def test_no_label_or_true_reply_reaches_a_reply_even_straight_after_a_training_s
 
 def test_batch_mates_and_padding_change_nothing(model):
     exchanges = exchanges_of(model)
-    alone = [model.likelihood([each])[0]["word_nats"] for each in exchanges]
-    assert [row["word_nats"] for row in model.likelihood(exchanges)] == pytest.approx(alone, rel=1e-4)
+    alone = [model.likelihood([each])[0]["text_nats"] for each in exchanges]
+    assert [row["text_nats"] for row in model.likelihood(exchanges)] == pytest.approx(alone, rel=1e-4)
     chats = chats_of(model, exchanges, temperature=1.0)
     assert texts(model.reply(chats)) == [model.reply([chat])[0].text for chat in chats]
 
 
+@pytest.mark.parametrize("model", [name for name in GENERATORS if name != "emp-rft"], indirect=True)
 def test_a_later_word_changes_no_earlier_output_and_the_cache_changes_none(model):
     chats = chats_of(model, exchanges_of(model)[:2])
     ids = torch.randint(4, 50, (2, 7), generator=torch.Generator().manual_seed(0))
@@ -112,6 +113,18 @@ def test_the_softmax_sums_to_one_and_agrees_with_the_training_loss(trained, freq
     hidden, targets = torch.randn(5, 32), torch.tensor([3, 19, 20, 21, 200])
     torch.testing.assert_close(output(hidden).exp().sum(1), torch.ones(5))
     torch.testing.assert_close(output.nats(hidden, targets), -output(hidden)[range(5), targets])
+
+
+def test_a_greedy_choice_skips_the_rare_words_only_where_none_can_win(trained):
+    output = load_model(Bundle.open(trained("trs", "frequent_words=20"))).output
+    hidden = 5 * torch.randn(200, 32, generator=torch.Generator().manual_seed(0))
+    exact = output(hidden)
+    forbidden = [[best] if row % 2 else [] for row, best in enumerate(exact.argmax(1).tolist())]
+    quick = output(hidden, forbidden)
+    assert 0 < quick[:, -1].isinf().sum() < 200
+    for row, words in enumerate(forbidden):
+        exact[row, words] = quick[row, words] = -torch.inf
+    assert quick.argmax(1).tolist() == exact.argmax(1).tolist()
 
 
 def own_conversations(folder):
@@ -168,9 +181,10 @@ def test_every_model_has_a_tiny_and_a_paper_preset(name):
     assert tiny.schedule.steps <= 30 < paper.schedule.steps
 
 
-@pytest.mark.parametrize("name", ["moel", "transformer", "kgcvae"])
+@pytest.mark.parametrize("name", ["moel", "transformer", "kgcvae", "emp-rft"])
 def test_a_paper_preset_trains(confide, tmp_path, name):
-    short = ["schedule.steps=1", "vectors=null", "batch_size=2", "validation_examples=2", "conversations=20"]
+    short = ["schedule.steps=1", "batch_size=2", "validation_examples=2", "conversations=20"]
+    short.append("base=null" if name == "emp-rft" else "vectors=null")
     result = confide(
         "train", name, "--preset", "paper", "--out", tmp_path / "run", *(f"--set={each}" for each in short)
     )

@@ -17,6 +17,7 @@ from tests.tiny import write
 
 TRACE_KEYS = {"emotions", "topics", "min_tokens", "retrieved", "knowledge_wanted", "knowledge", "crisis"}
 EXAMPLE = "my_model:MyModel"
+MODELS = ["moel", "kgcvae", "mine", "emp-rft"]
 HELLO = [{"role": "user", "content": "Hello"}]
 
 
@@ -31,6 +32,7 @@ def service(tmp_path_factory, trained):
         write(folder / name, "raise RuntimeError('the user\\'s own file was imported')")
     shutil.copy(DOCS / "my_model.py", folder)
     models = {"moel": trained("moel"), "kgcvae": trained("kgcvae", "schedule.steps=150"), "mine": trained(EXAMPLE)}
+    models["emp-rft"] = trained("emp-rft")
     served = [f"--model={name}={run}" for name, run in models.items()]
     with running_service("--set", "deployments.gate.max_replicas=2", *served, cwd=folder) as running:
         yield running
@@ -48,7 +50,7 @@ def complete(client, messages, model="confide", **options):
 def test_every_box_is_a_deployment(service):
     titles = " ".join(" ".join(process.cmdline()) for process in service.processes())
     boxes = {"api", "guard", "encoder", "classifier", "length", "retriever", "gate", "knowledge", "generator", "ui"}
-    assert set(re.findall(r"ServeReplica:\w+:([\w-]+)", titles)) == boxes | {"model-moel", "model-kgcvae", "model-mine"}
+    assert set(re.findall(r"ServeReplica:\w+:([\w-]+)", titles)) == boxes | {f"model-{name}" for name in MODELS}
 
 
 def test_every_port_is_on_loopback(service):
@@ -138,7 +140,7 @@ def test_a_malformed_request_gets_a_400_that_names_the_field(service, body, fiel
 
 
 def test_models_and_health(client, service):
-    assert [model.id for model in client.models.list()] == ["confide", "moel", "kgcvae", "mine"]
+    assert [model.id for model in client.models.list()] == ["confide", *MODELS]
     with pytest.raises(openai.NotFoundError):
         client.chat.completions.create(model="other", messages=HELLO)
     assert [httpx.get(service.url + path).status_code for path in ("/healthz", "/readyz")] == [200, 200]
@@ -185,7 +187,7 @@ def test_the_page_chats_and_explains_in_a_real_browser(service, listener):
 
 
 def test_research_models_answer_behind_the_guard(client):
-    for name in ("moel", "kgcvae", "mine"):
+    for name in MODELS:
         assert complete(client, HELLO, name).choices[0].message.content
         crisis = complete(client, said("I want to kill myself"), name)
         assert crisis.confide["crisis"] and "988" in crisis.choices[0].message.content
@@ -197,6 +199,15 @@ def test_a_request_forces_a_listener_and_the_trace_shows_it(client):
     assert len(free) == 3 and sum(each["probability"] for each in free) == pytest.approx(1, abs=1e-3)
     forced = complete(client, HELLO, "moel", extra_body={"controls": {"listener": "sad"}})
     assert forced.confide["details"]["listeners"] == [{"label": "sad", "probability": 1.0}]
+
+
+def test_a_trace_gives_each_turns_emotion_and_keywords_and_the_next_ones(client):
+    history = [*said("My dog died."), {"role": "assistant", "content": "I am sorry."}, *said("I won a prize!")]
+    details = complete(client, history, "emp-rft").confide["details"]
+    assert {each["label"] for each in details["turn_-1_keywords"]} == {"won", "prize"}
+    assert {each["label"] for each in details["turn_-3_keywords"]} == {"dog", "died"}
+    assert details["turn_-1_emotion"][0]["label"] != details["turn_-3_emotion"][0]["label"]
+    assert len(details["next_emotion"]) == 5 and "next_keywords" in details
 
 
 def test_n_samples_are_n_different_replies_each_with_its_act(client):

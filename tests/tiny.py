@@ -111,7 +111,19 @@ def write_corpora(root):
                 member.size = len(post)
                 archive.addfile(member, BytesIO(post))
     write_switchboard(root / "switchboard")
+    write_epitome(root / "epitome")
     return root
+
+
+def write_epitome(folder):
+    """The same words are marked wherever they occur, which a detector can learn."""
+    for name, word in {"emotional-reactions": "sorry", "interpretations": "sounds", "explorations": "feeling"}.items():
+        rows = [("sp_id", "rp_id", "seeker_post", "response_post", "level", "rationales")]
+        for number, turns in enumerate(FOUR_TURNS):
+            reply = f"{turns[1]} {['So sorry.', 'Sounds hard.', 'How are you feeling?'][number % 3]}".lower()
+            rows.append((number, number, turns[0], reply, *((1, f"{word}|") if word in reply else (0, ""))))
+        csv.writer(table := StringIO()).writerows(rows)
+        write(folder / f"{name}-reddit.csv", table.getvalue())
 
 
 def write_switchboard(folder):

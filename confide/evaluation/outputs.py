@@ -32,11 +32,18 @@ class Outputs(BaseModel):
     text_nats: Nats | None = None  # also pays for spelling the unknown words
     reconstruction_nats: Nats | None = None
     kl: Nats | None = None
+    # What it expected of the reply, and what its own annotator found in the true one.
+    next_emotion: str | None = None
+    true_next_emotion: str | None = None
+    keywords: Names | None = None
+    true_keywords: Names | None = None
 
 
 REPLY_COLUMNS = frozenset({"reply", "samples"})
 TRACE_COLUMNS = frozenset({"emotions", "act", "knowledge_wanted", "reply_id", "source", "crisis", "length_hit"})
-LIKELIHOOD_COLUMNS = frozenset({"word_nats", "subword_nats", "text_nats", "reconstruction_nats", "unknown_words", "kl"})
+LIKELIHOOD_COLUMNS = frozenset(
+    {"word_nats", "subword_nats", "text_nats", "reconstruction_nats", "unknown_words", "kl", "next_emotion", "keywords"}
+)
 
 
 def trace_columns(trace: Trace) -> Columns:

@@ -60,6 +60,7 @@ def _outputs(row: Row) -> Columns:
     given = {
         name: row.fields[name] for name in Outputs.model_fields.keys() & row.fields.keys() if row.fields[name] != ""
     }
+    given |= {name: [] for name in ("keywords", "true_keywords") if row.fields.get(name) == ""}  # none is an answer
     try:
         return Outputs.model_validate(given | {"reply": reply}).model_dump(exclude_none=True)
     except ValidationError as error:

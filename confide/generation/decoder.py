@@ -15,6 +15,10 @@ from confide.generation.search import Search
 
 # What a model carries from step to step: tensors with one row for each reply, or further states.
 State = dict[str, Any]
+# Each row's forbidden tokens, given when only its best other token will be used. A model may then skip work.
+Greedy = Sequence[Sequence[int]] | None
+# Takes each row's newest token, updates the state, and returns the next token's log-probabilities.
+Step = Callable[[State, Tensor, Greedy], Tensor]
 LENGTH_PENALTY = 0.65  # BlenderBot's
 
 
@@ -79,13 +83,9 @@ class _Beams(_Sampler):
 
 
 @torch.inference_mode()
-def decode(
-    step: Callable[[State, Tensor], Tensor], state: State, start: Tensor, requests: Sequence[Request], search: Search
-) -> list[list[int]]:
-    """The tokens of each reply, without the stop token. A request with a temperature is sampled.
-
-    `step` takes each row's newest token, updates the state, and returns the next token's log-probabilities.
-    """
+def decode(step: Step, state: State, start: Tensor, requests: Sequence[Request], search: Search) -> list[list[int]]:
+    """The tokens of each reply, without the stop token. A request with a temperature is sampled."""
+    greedy = search.beams == 1 and all(each.sampling.greedy for each in requests)
     searches = [
         _Beams(each, search) if search.beams > 1 and each.sampling.greedy else _Sampler(each) for each in requests
     ]
@@ -94,12 +94,17 @@ def decode(
     while rows:
         if rows != list(range(row_count)):
             state = select_rows(state, torch.tensor(rows, device=start.device))
-        scores = step(state, newest).float().cpu().numpy()
+        forbidden = [
+            each.request.rules.forbidden(each.request.prompt, hypothesis.tokens)
+            for each in searches
+            for hypothesis in each.live
+        ]
+        scores = step(state, newest, forbidden if greedy else None).float().cpu().numpy()
+        for row, tokens in zip(scores, forbidden, strict=True):
+            row[tokens] = -np.inf
         rows, row_count = [], 0
         for each in filter(lambda each: each.live, searches):
             own = scores[row_count : row_count + len(each.live)]
-            for row, hypothesis in zip(own, each.live, strict=True):
-                row[each.request.rules.forbidden(each.request.prompt, hypothesis.tokens)] = -np.inf
             each.extend(own)
             rows += [row_count + hypothesis.parent for hypothesis in each.live]
             row_count += len(own)

@@ -18,7 +18,7 @@ class TrainedModel:
         return (await self._answer(chat)).trace
 
     async def respond(self, chat: Chat) -> AsyncGenerator[Event, None]:
-        """These models take milliseconds, so the reply comes in one piece."""
+        """A search settles on its reply only at the end, so it comes in one piece."""
         reply = await self._answer(chat)
         yield reply.trace
         text, held, stopped = split_at_stop(reply.text, chat.sampling.stop)

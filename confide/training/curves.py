@@ -1,7 +1,7 @@
 """A run's losses and validation figures, as data and as a plot."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +18,7 @@ def write_curves(curve: Curve, folder: Path) -> None:
         (folder / "curve.svg").write_text(plot_curves({"": curve}), encoding="utf-8")
 
 
-def plot_curves(curves: dict[str, Curve], names: Sequence[str] = ()) -> str:
+def plot_curves(curves: Mapping[str, Curve], names: Sequence[str] = ()) -> str:
     """One panel for each named figure, by default for all, with a line for each run."""
     keys = (name for curve in curves.values() for point in curve for name in point if name != "step")
     names = names or list(dict.fromkeys(keys))

@@ -3,7 +3,16 @@
 from collections.abc import Sequence
 
 from confide.conversation import ConfideError
-from confide.evaluation.metrics import accuracy, judge, likelihood, model_scored, multi_reference, overlap, variety
+from confide.evaluation.metrics import (
+    accuracy,
+    foresight,
+    judge,
+    likelihood,
+    model_scored,
+    multi_reference,
+    overlap,
+    variety,
+)
 from confide.evaluation.metrics.base import Metric
 
 METRICS: dict[str, type[Metric]] = {
@@ -19,6 +28,9 @@ METRICS: dict[str, type[Metric]] = {
     "bits_per_byte": likelihood.BitsPerByte,
     "p_at_1_of_100": accuracy.PrecisionAt1,
     "emotion": accuracy.EmotionAccuracy,
+    "next_emotion": foresight.NextEmotion,
+    "keywords": foresight.Keywords,
+    "keyword_use": foresight.KeywordUse,
     "length_accuracy": accuracy.LengthAccuracy,
     "gate_accuracy": accuracy.GateAccuracy,
     "knowledge_r1": accuracy.KnowledgeRecall,

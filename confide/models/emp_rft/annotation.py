@@ -97,4 +97,7 @@ def _best_first(words: Sequence[Word], scores: np.ndarray) -> list[Word]:
 
 
 def _said(message: Message) -> Said:
-    return message.role, message.text[-MAX_CHARACTERS:]
+    """A word that the limit cuts through is left out, unless it is all that there is."""
+    if len(message.text) <= MAX_CHARACTERS:
+        return message.role, message.text
+    return message.role, message.text[-MAX_CHARACTERS:].split(" ", 1)[-1]

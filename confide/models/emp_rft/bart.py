@@ -37,12 +37,14 @@ def describe(base: str | None, texts: Iterable[str]) -> dict[str, Any]:
 class Bart(nn.Module):
     def __init__(self, shape: dict[str, Any], dropout: float) -> None:
         super().__init__()
-        self.config = BartConfig(**shape | {"dropout": dropout, "attention_dropout": 0.0, "activation_dropout": 0.0})
+        shape = shape | {"dropout": dropout, "attention_dropout": 0.0, "activation_dropout": 0.0}
+        self.config: Any = BartConfig(**shape)
         self.word_encoder: Any = BartEncoder(self.config)
         self.utterance_encoder: Any = BartEncoder(self.config)
         self.decoder: Any = BartDecoder(self.config)
         self.embedding: nn.Embedding = self.decoder.embed_tokens
-        for stack in (self.word_encoder, self.utterance_encoder, self.decoder):
+        stacks: list[Any] = [self.word_encoder, self.utterance_encoder, self.decoder]
+        for stack in stacks:
             stack.embed_tokens = None
         self.dropout = nn.Dropout(dropout)
 
@@ -82,10 +84,11 @@ class Bart(nn.Module):
     def _keys_and_values(self, attention: Any, x: Tensor) -> Tensor:
         """(rows, 2, heads, tokens, width)"""
         both = torch.stack([attention.k_proj(x), attention.v_proj(x)], 1)
-        return both.unflatten(3, (attention.num_heads, -1)).transpose(2, 3)
+        return torch.unflatten(both, 3, (attention.num_heads, -1)).transpose(2, 3)
 
     def _attend(self, attention: Any, x: Tensor, keys_and_values: Tensor, visible: Tensor) -> Tensor:
         queries = attention.q_proj(x).unflatten(2, (attention.num_heads, -1)).transpose(1, 2)
-        attended = functional.scaled_dot_product_attention(queries, *keys_and_values.unbind(1), attn_mask=visible)
+        keys, values = keys_and_values.unbind(1)
+        attended = functional.scaled_dot_product_attention(queries, keys, values, visible)
         out: Tensor = self.dropout(attention.out_proj(attended.transpose(1, 2).flatten(2)))
         return out

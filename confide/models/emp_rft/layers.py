@@ -60,6 +60,7 @@ def keyword_edges(present: Tensor, links: Tensor) -> Tensor:
     count = turns * slots
     edges = torch.eye(count + links.shape[1], dtype=torch.bool, device=present.device).repeat(rows, 1, 1)
     edges[:, :count, :count] |= filled[:, None] & filled[:, :, None] & ((turn - turn[:, None]).abs() <= REACH)
+    links = links & present[:, :1]
     edges[:, count:, :slots], edges[:, :slots, count:] = links, links.transpose(1, 2)
     return edges
 

@@ -136,7 +136,7 @@ class EmpRft(DialogueModel):
         opening = torch.full((len(chats), 1), config.decoder_start_token_id, device=self.device)
         self.network.advance(state, self.network.bart.embedding(opening))
         if self.discriminator and search.steering_steps:
-            state |= self._steering_state(encoded, contexts, chats)
+            state |= self._steering_state(encoded, contexts)
         banned = [token for token in self.tokenizer.get_added_tokens_decoder() if token != config.eos_token_id]
         writer = Writer(
             Steering(self.network, self.discriminator, search).step,
@@ -147,7 +147,8 @@ class EmpRft(DialogueModel):
             banned,
             self.settings.reply_tokens,
         )
-        said = [[token for turn in reversed(each.turns) for token in turn.ids] for each in contexts]
+        # Without the end tokens, or a reply could not end as a turn of the context did.
+        said = [[token for turn in reversed(each.turns) for token in turn.ids[:-1]] for each in contexts]
         return writer.write(state, chats, said, traces, self.device)
 
     def _ids(self, text: str) -> list[int]:
@@ -158,7 +159,7 @@ class EmpRft(DialogueModel):
         config, bart = self.config, self.network.bart
         opening = [config.decoder_start_token_id, config.bos_token_id]
         ids, present = self.network.padded(
-            [[*opening, *self._ids(each.reply.text)[:limit], config.eos_token_id] for each in exchanges]
+            [opening + [*self._ids(each.reply.text), config.eos_token_id][: limit + 1] for each in exchanges]
         )
         hidden, present = self.network.advance(state, bart.embedding(ids[:, :-1]))[:, 1:], present[:, 2:]
         nats = functional.nll_loss(bart.log_probabilities(hidden[present]), ids[:, 2:][present], reduction="none")
@@ -190,16 +191,17 @@ class EmpRft(DialogueModel):
         likely = [each for each in chances if each[0] >= self.settings.search.keyword_threshold]
         return tuple(Label(tail, round(chance, 4)) for chance, tail in sorted(likely, reverse=True))
 
-    def _steering_state(self, encoded: Encoded, contexts: Sequence[Context], chats: Sequence[Chat]) -> State:
+    def _steering_state(self, encoded: Encoded, contexts: Sequence[Context]) -> State:
         assert encoded.nodes is not None
         nodes = encoded.nodes
-        sets, pieces = nodes.new_zeros(len(chats), 1 + NEGATIVES, nodes.shape[2]), []
-        for row, (context, chat) in enumerate(zip(contexts, chats, strict=True)):
+        sets, pieces = nodes.new_zeros(len(contexts), 1 + NEGATIVES, nodes.shape[2]), []
+        for row, context in enumerate(contexts):
             predicted = [each.label for each in self._predicted(encoded, contexts, row)]
-            rng = random.Random(chat.sampling.seed or 0)
-            if (drawn := keyword_sets(nodes[row], [tail in predicted for tail in context.tails], rng)) is not None:
+            wanted = [tail in predicted for tail in context.tails]
+            if (drawn := keyword_sets(nodes[row], wanted, random.Random(0))) is not None:
                 sets[row] = drawn
-            pieces.append([self._ids(form)[0] for tail in predicted for form in (f" {tail}", tail.capitalize())])
+            forms = (form for tail in predicted for form in (f" {tail}", f" {tail.capitalize()}", tail.capitalize()))
+            pieces.append([self._ids(form)[0] for form in forms])
         ids, present = self.network.padded(pieces)
         return {
             "sets": sets,

@@ -36,7 +36,6 @@ class Reader:
         self.emotions = self._head.labels
 
     @torch.inference_mode()
-    @torch.autocast("cuda", enabled=False)  # an utterance gets the same annotation inside a training step
     def read(self, texts: Sequence[str]) -> list[Reading]:
         inputs = [self._inputs.context([Message("user", text)]) for text in texts]
         readings = {}

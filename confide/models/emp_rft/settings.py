@@ -51,7 +51,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "base": None,
         "frozen": [],
         "detectors": False,
-        "pairs": {"min_count": 2},
+        "pairs": {"min_count": 1},
         "conversations": 200,
         "validation_examples": 50,
         "batch_size": 8,

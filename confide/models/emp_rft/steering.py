@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from confide.generation.decoder import State, select_rows
+from confide.generation.decoder import Greedy, State, select_rows
 from confide.models.emp_rft.layers import joiner
 from confide.models.emp_rft.network import Network
 from confide.models.emp_rft.settings import SteeredSearch
@@ -41,7 +41,7 @@ class Steering:
     def __init__(self, network: Network, discriminator: Discriminator | None, search: SteeredSearch) -> None:
         self._network, self._discriminator, self._search = network, discriminator, search
 
-    def step(self, state: State, newest: Tensor) -> Tensor:
+    def step(self, state: State, newest: Tensor, _greedy: Greedy) -> Tensor:
         bart, before = self._network.bart, dict(state)
         hidden = self._network.advance(state, bart.embedding(newest[:, None]))[:, 0]
         scores = bart.log_probabilities(hidden)

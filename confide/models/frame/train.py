@@ -4,6 +4,7 @@ import inspect
 import json
 import random
 import shutil
+import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -47,8 +48,9 @@ def prepare_task(name: str, settings: ModelSettings, start: Bundle) -> ModelTask
     training, validation = _exchanges(conversations), _exchanges(kind.read(settings, "valid"))
     if not (training and validation):
         raise ConfideError(f"{settings.corpus} has too few conversations to train on and to hold a tenth out")
-    torch.manual_seed(settings.schedule.seed)
-    model = kind(settings, kind.survey(settings, conversations, start), start)
+    tables = kind.survey(settings, conversations, start)
+    torch.manual_seed(settings.schedule.seed)  # only now: what a survey draws may depend on what it finds cached
+    model = kind(settings, tables, start)
     model.build()
     model.before_training()
     return ModelTask(model.to(best_device()), training, sample(validation, settings.validation_examples))
@@ -58,7 +60,11 @@ def train_model(name: str, settings: ModelSettings, start: Bundle, out: Path) ->
     task = prepare_task(name, settings, start)
     model: DialogueModel = task.model
     # Only the same code, on the same data, resumes a checkpoint.
-    code = inspect.getsource(type(model)), [(key, weight.shape) for key, weight in model.named_parameters()]
+    modules = sorted({type(layer).__module__ for layer in model.modules()})
+    sources = [
+        inspect.getsource(sys.modules[each]) for each in modules if not each.startswith(("torch.", "transformers."))
+    ]
+    code = sources, [(key, weight.shape) for key, weight in model.named_parameters()]
     data = model.tables, corpus_key(settings.corpus), start.key(*model.borrowed_parts())
     checkpoints = run_folder(name.replace(":", "-"), settings, code, data)
     run = train(task, settings.schedule, checkpoints, model.selected_by)

@@ -6,6 +6,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from confide.conversation import ConfideError
+from confide.generation.decoder import Greedy
 from confide.models.frame.vocabulary import MARKERS, Vocabulary
 from confide.word_vectors import WordVectors
 
@@ -27,7 +28,7 @@ def load_word_vectors(embedding: nn.Embedding, vocabulary: Vocabulary, source: s
 class WordSoftmax(nn.Module):
     """An exact softmax in two steps: a frequent word or "a rare one", then which rare one.
 
-    Few targets are rare, so training seldom pays for the second step.
+    Few targets are rare, so training and greedy decoding seldom pay for the second step.
     """
 
     def __init__(self, vocabulary: Vocabulary, width: int, frequent: int | None, tied: nn.Embedding | None) -> None:
@@ -43,12 +44,21 @@ class WordSoftmax(nn.Module):
             self.rare.bias, float(np.log(counts[self.frequent :].sum().item())) if self.sizes[1] else -1e4
         )
 
-    def forward(self, hidden: Tensor) -> Tensor:
-        """Log-probabilities of every word."""
+    def forward(self, hidden: Tensor, greedy: Greedy = None) -> Tensor:
+        """Log-probabilities of every word. For a greedy choice, rare words get -inf where none of them can win."""
         weights, biases = self.weight.split(self.sizes), self.bias.split(self.sizes)
         first = self._first_logits(hidden, weights[0], biases[0]).log_softmax(-1)
-        rare = functional.linear(hidden, weights[1], biases[1]).float().log_softmax(-1)
-        return torch.cat([first[..., :-1], first[..., -1:] + rare], -1)
+        scores = functional.pad(first[:, :-1], (0, self.sizes[1]), value=-torch.inf)
+        rows = list(range(len(hidden)))
+        if greedy is not None:
+            allowed = first.cpu().numpy().copy()
+            for row, forbidden in zip(allowed, greedy, strict=True):
+                row[[word for word in forbidden if word < self.frequent]] = -np.inf
+            rows = np.flatnonzero(allowed.argmax(1) == self.frequent).tolist()
+        if rows:
+            rare = functional.linear(hidden[rows], weights[1], biases[1]).float().log_softmax(-1)
+            scores[rows, self.frequent :] = first[rows, -1:] + rare
+        return scores
 
     def nats(self, hidden: Tensor, targets: Tensor, smoothing: float = 0.0) -> Tensor:
         """The loss of each target, given its row of `hidden`."""

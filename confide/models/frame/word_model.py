@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from confide.bundle import Bundle
 from confide.conversation import Chat, Conversation, Exchange, Reply, Trace
-from confide.generation.decoder import State
+from confide.generation.decoder import Greedy, State
 from confide.generation.prompt import MAX_CHARACTERS
 from confide.generation.search import Search
 from confide.models.frame.base import DialogueModel, ModelSettings
@@ -153,6 +153,6 @@ class WordModel(DialogueModel):
             ids[self.get_buffer("seen_once")[ids] & (torch.rand(ids.shape, device=self.device) < 0.5)] = UNKNOWN
         return ids
 
-    def _step(self, state: State, newest: Tensor) -> Tensor:
-        scores: Tensor = self.output(self.advance(state, newest[:, None])[:, 0])
+    def _step(self, state: State, newest: Tensor, greedy: Greedy) -> Tensor:
+        scores: Tensor = self.output(self.advance(state, newest[:, None])[:, 0], greedy)
         return scores

@@ -4,10 +4,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import torch
-from torch import Tensor
 
 from confide.conversation import Chat, Finish, Reply, Trace
-from confide.generation.decoder import State, decode
+from confide.generation.decoder import State, Step, decode
 from confide.generation.engine import Request
 from confide.generation.rules import NGRAM, Rules
 from confide.generation.search import Search
@@ -15,7 +14,7 @@ from confide.generation.search import Search
 
 @dataclass(frozen=True)
 class Writer:
-    step: Callable[[State, Tensor], Tensor]
+    step: Step
     text: Callable[[list[int]], str]
     search: Search
     start_id: int

@@ -31,7 +31,7 @@ class Listeners(nn.Module):
         rows = order // chosen.shape[1]
         cache = map_state(lambda tensor: tensor.flatten(0, 1).index_select(0, order), state["cache"])
         heard = self.layer(embedded.index_select(0, rows), cache, routes)
-        state["cache"] = _by_row(cache, order, chosen)
+        state["cache"] |= _by_row({name: cache[name] for name in ("past", "first", "second")}, order, chosen)
         weighted: Tensor = heard * state["shares"].flatten()[order, None, None]
         return weighted.new_zeros(embedded.shape).index_add(0, rows, weighted)
 
