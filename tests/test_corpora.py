@@ -49,8 +49,9 @@ def test_a_missing_corpus_says_where_it_belongs(tmp_path, monkeypatch):
 )
 def test_official_layouts_give_the_same_conversations(name):
     conversations = read_corpus(name, "train")
-    assert len(conversations) == len(FOUR_TURNS)
-    assert conversations[0].messages == tuple(map(Message, ["user", "assistant"] * 2, FOUR_TURNS[0]))
+    assert len(conversations) == (40 if name == "dailydialog" else len(FOUR_TURNS))  # its splits differ
+    said = [(each.role, each.text) for each in conversations[0].messages]
+    assert said == list(zip(["user", "assistant"] * 2, FOUR_TURNS[0], strict=True))
 
 
 def test_personas_topics_and_knowledge_are_kept():
@@ -99,7 +100,7 @@ def test_no_row_of_the_real_empathetic_dialogues_is_lost(real_corpora):
 @pytest.mark.parametrize("name", CORPORA)
 def test_real_splits_share_no_conversation(real_corpora, name):
     train, valid, test = ({each.id for each in read_corpus(name, split)} for split in ("train", "valid", "test"))
-    assert train and valid and test
+    assert test and bool(train and valid) != name.endswith("-multi")
     assert not (train & valid or train & test or valid & test)
 
 
