@@ -22,7 +22,7 @@ from confide.storage import digest
 from confide.understanding.act_tagger import ActTagger, labelled_replies
 
 ACT_WIDTH = 30
-DRAWS_FOR_AN_ACT = 512
+DRAWS_FOR_AN_ACT, DRAWS_AVERAGED = 512, 4
 DRAWS_AT_ONCE, MOST_DRAWS = 16, 128  # in search of replies that differ
 
 
@@ -153,14 +153,14 @@ class KgCvae(EncoderDecoder):
         return list(distinct.values())[sampling.choice % len(distinct)]
 
     def _draw_intent(self, condition: Tensor, chat: Chat) -> Tensor:
-        """[c; z]. The words follow z more than the act, so for a forced act z is drawn from p(z | c, act)."""
+        """[c; z]. The words follow z more than the act, so for a forced act z is the mean of the draws that fit it."""
         rng, forced = np.random.default_rng(chat.sampling.seed), chat.controls.get("act")
         latents = Gaussian.of(self.prior(condition)).draw(self._noise(rng, DRAWS_FOR_AN_ACT if forced else 1))
         intents = torch.cat([condition.expand(len(latents), -1), latents], 1)
         if not forced:
             return intents[0]
-        fits = self.act_logits(intents).log_softmax(1)[:, self.acts.index(forced)].detach().cpu().numpy()
-        return intents[int((fits + rng.gumbel(size=len(fits))).argmax())]
+        fits = self.act_logits(intents).log_softmax(1)[:, self.acts.index(forced)]
+        return intents[fits.topk(DRAWS_AVERAGED).indices].mean(0)
 
     def _terms(self, exchanges: Sequence[Exchange], noise: Tensor) -> tuple[dict[str, Tensor], Tensor]:
         """The terms of the bound for each exchange, with z from the recognition network, and [c; z]."""
