@@ -18,7 +18,7 @@ REMOVED = {None: (), "ftr": ("ftr",), "cp": ("cp",), "nekd": ("cp", "nekd"), "fc
 class SteeredSearch(Search):
     keyword_threshold: float = Field(0.1, gt=0, lt=1)  # the probability from which a keyword is predicted
     steering_steps: int = Field(3, ge=0, le=20)  # for each token; 0 switches PPLM off
-    step_size: float = Field(1.0, ge=0)
+    step_size: float = Field(0.3, ge=0)
     gamma: float = Field(1.0, ge=0)  # the power of its length by which a gradient is divided
     kl_weight: float = Field(0.01, ge=0)
     steered_share: float = Field(0.95, ge=0, le=1)  # of the geometric mean with the plain distribution
