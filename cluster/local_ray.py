@@ -31,10 +31,17 @@ OBJECT_STORE_BYTES = 100 << 20  # only small arrays pass through it
 
 
 @contextlib.contextmanager
-def local_ray(cpus: float) -> Iterator[None]:
-    """Must be entered before Ray is imported. Paths that are used inside must be absolute."""
+def private_environment() -> Iterator[None]:
+    """A cluster that is started inside keeps to this machine, and takes a token."""
     os.environ.update(FAST | dict(os.environ) | PRIVATE | {"RAY_AUTH_TOKEN": secrets.token_hex(32)})
     with tempfile.TemporaryDirectory(prefix="confide-") as folder, _at_home_in(Path(folder)):
+        yield
+
+
+@contextlib.contextmanager
+def local_ray(cpus: float) -> Iterator[None]:
+    """Must be entered before Ray is imported. Paths that are used inside must be absolute."""
+    with private_environment():
         import ray
 
         try:

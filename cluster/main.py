@@ -4,7 +4,7 @@ import argparse
 import sys
 from collections.abc import Sequence
 
-from cluster.commands import bundle, chat, data, index, serve, train
+from cluster.commands import bundle, chat, data, index, serve, train, tune
 from cluster.commands import eval as evaluate
 from confide.conversation import ConfideError
 
@@ -14,6 +14,7 @@ COMMANDS = {
     "data": data,
     "index": index,
     "train": train,
+    "tune": tune,
     "eval": evaluate,
     "bundle": bundle,
 }

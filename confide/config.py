@@ -28,20 +28,35 @@ def load_config(
     """Later sources win: the defaults, the preset, the file, then each override. Dots in a key reach into sections."""
     values: dict[str, Any] = {}
     if file:
-        try:
-            _merge(values, yaml.safe_load(file.read_bytes()) or {})
-        except (yaml.YAMLError, AttributeError) as error:
-            raise ConfideError(f"{file} is not a YAML mapping of settings: {error}") from None
+        _merge(values, read_yaml(file))
     for override in overrides:
         key, equals, text = override.partition("=")
         if not equals:
             raise ConfideError(f"--set takes key=value, not {override!r}")
         # The text stays text: pydantic turns it into the field's type.
-        value: Any = None if text == "null" else text
-        for name in reversed(key.split(".")):
-            value = {name: value}
-        _merge(values, value)
+        _merge(values, nested(key, None if text == "null" else text))
     return merged_config(kind, preset or {}, values)
+
+
+def read_yaml(file: Path) -> dict[str, Any]:
+    try:
+        return dict((yaml.safe_load(file.read_bytes()) or {}).items())
+    except (yaml.YAMLError, AttributeError) as error:
+        raise ConfideError(f"{file} is not a YAML mapping of settings: {error}") from None
+
+
+def nested(key: str, value: Any) -> dict[str, Any]:
+    """{"a": {"b": value}} for the key "a.b"."""
+    name, dot, rest = key.partition(".")
+    return {name: nested(rest, value) if dot else value}
+
+
+def flattened(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Every value by its dotted key."""
+    flat: dict[str, Any] = {}
+    for name, value in values.items():
+        flat |= flattened(value, f"{prefix}{name}.") if isinstance(value, dict) else {f"{prefix}{name}": value}
+    return flat
 
 
 def merged_config(kind: type[C], *changes: Mapping[str, Any]) -> C:

@@ -6,6 +6,7 @@ import shutil
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
 
 from filelock import FileLock
@@ -25,6 +26,11 @@ def digest(*parts: object) -> str:
 
 def file_digest(path: Path) -> str:
     return hashlib.sha256(path.read_bytes()).hexdigest()[:16]
+
+
+def unused_name(path: Path) -> Path:
+    """The path with the lowest number after it that nothing has yet."""
+    return next(each for number in count(1) if not (each := path.with_name(f"{path.name}-{number}")).exists())
 
 
 @contextmanager

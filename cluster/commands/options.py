@@ -17,6 +17,20 @@ def add_settings(parser: ArgumentParser) -> None:
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="override one setting")
 
 
+def add_training(parser: ArgumentParser, models: list[str]) -> None:
+    parser.add_argument("name", help=f"{', '.join(models)}, or your own module:Class")
+    parser.add_argument("--preset", default="default", help="default (sized for a CPU), tiny or paper")
+    parser.add_argument("--corpus", "--data", metavar="NAME|FILE", help="what a research model learns from")
+    parser.add_argument("--base", metavar="HUB_ID", help="the pretrained model to start from, or its folder")
+    parser.add_argument("--json", action="store_true", help="print the result as JSON")
+    add_bundle(parser, "that supplies the other parts")
+    add_settings(parser)
+
+
+def training_overrides(options: Namespace) -> list[str]:
+    return overrides(options, base="base", corpus="corpus")
+
+
 def add_test_set(parser: ArgumentParser) -> None:
     source = parser.add_mutually_exclusive_group()
     source.add_argument("--corpus", type=names, metavar="A,B", help="built-in corpora (default: empathetic-dialogues)")

@@ -17,6 +17,7 @@ from tqdm import tqdm
 from confide.config import Config
 from confide.conversation import ConfideError
 
+CHECKPOINT = "checkpoint.pt"
 CHECKPOINT_SECONDS = 120
 
 
@@ -66,15 +67,31 @@ class Run:
     best: list[torch.Tensor] = field(default_factory=list)  # those weights, if the run selects them
 
 
+class Supervisor(Protocol):
+    """A search, as one of its trials sees it."""
+
+    folder: Path  # for the checkpoint, in place of the run's own
+
+    def validated(self, run: Run) -> None:
+        """Called with the checkpoint just saved. It may never return."""
+
+
 def best_device() -> torch.device:
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
 
-def train(task: Task, schedule: Schedule, run_folder: Path, selected_by: str | None = None) -> Run:
+def train(
+    task: Task,
+    schedule: Schedule,
+    run_folder: Path,
+    selected_by: str | None = None,
+    supervisor: Supervisor | None = None,
+) -> Run:
     """Trains `task.model` in place, from the checkpoint in `run_folder` if there is one.
 
     It ends with the last weights, or with those that had the lowest validation figure `selected_by`.
     """
+    run_folder = supervisor.folder if supervisor else run_folder
     optimizer = _optimizer(task, schedule)
     parameters = [parameter for group in optimizer.param_groups for parameter in group["params"]]
     run = _restore(run_folder, parameters, optimizer)
@@ -107,7 +124,7 @@ def train(task: Task, schedule: Schedule, run_folder: Path, selected_by: str | N
             run.steps += 1
             run.seconds += time.monotonic() - started
             point = {"step": run.steps} | {name: loss.item() for name, loss in losses.items()}
-            if int(progress() * schedule.validations) > int(before * schedule.validations):
+            if validates := int(progress() * schedule.validations) > int(before * schedule.validations):
                 with torch.no_grad():
                     metrics = task.validate()
                 point |= metrics
@@ -116,9 +133,11 @@ def train(task: Task, schedule: Schedule, run_folder: Path, selected_by: str | N
                     run.best = [each.detach().clone() for each in parameters] if selected_by else []
                 bar.write(f"step {run.steps}: " + ", ".join(f"{k} {v:.3f}" for k, v in metrics.items()), bar.fp)
             run.curve.append(point)
-            if run.seconds - saved_at > CHECKPOINT_SECONDS or progress() == 1:
+            if run.seconds - saved_at > CHECKPOINT_SECONDS or progress() == 1 or (supervisor and validates):
                 _save(run_folder, parameters, optimizer, run)
                 saved_at = run.seconds
+            if supervisor and validates:
+                supervisor.validated(run)
             bar.set_postfix(step=run.steps, loss=total.item(), refresh=False)
             bar.update(int(100 * progress()) - bar.n)
     for parameter, best in zip(parameters, run.best, strict=False):
@@ -138,14 +157,14 @@ def _save(folder: Path, parameters: list[torch.Tensor], optimizer: torch.optim.O
     folder.mkdir(parents=True, exist_ok=True)
     state = {"parameters": [each.detach() for each in parameters], "optimizer": optimizer.state_dict()}
     torch.save(state | {"run": vars(run)}, folder / "checkpoint.tmp")
-    (folder / "checkpoint.tmp").replace(folder / "checkpoint.pt")
+    (folder / "checkpoint.tmp").replace(folder / CHECKPOINT)
     (folder / "curve.jsonl").write_text("".join(json.dumps(point) + "\n" for point in run.curve))
 
 
 def _restore(folder: Path, parameters: list[torch.Tensor], optimizer: torch.optim.Optimizer) -> Run:
-    if not (folder / "checkpoint.pt").exists():
+    if not (folder / CHECKPOINT).exists():
         return Run()
-    state = torch.load(folder / "checkpoint.pt", map_location="cpu", weights_only=True)
+    state = torch.load(folder / CHECKPOINT, map_location="cpu", weights_only=True)
     for parameter, saved in zip(parameters, state["parameters"], strict=True):
         parameter.data.copy_(saved)
     optimizer.load_state_dict(state["optimizer"])

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from jinja2 import Environment
 
 from confide.evaluation.metrics.base import TOKENIZERS
 from confide.evaluation.outputs import Columns
@@ -15,6 +14,7 @@ from confide.evaluation.reports.tables import by_system, caption
 from confide.evaluation.result import Evaluation
 from confide.evaluation.turns import Turn
 from confide.plots import new_figure, to_svg
+from confide.report import render_report
 from confide.training.batching import sample
 
 SAMPLES = 20
@@ -29,8 +29,9 @@ def html_report(evaluation: Evaluation) -> str:
     parts = next(iter(result["systems"].values()))["slices"]
     matrices = {name: pairs for name, rows in outputs.items() if (pairs := _emotion_pairs(turns, rows))}
     distinct = {tuple(sorted(pairs.items())): name for name, pairs in reversed(matrices.items())}.values()
-    template = Environment(autoescape=True).from_string(Path(__file__).with_name("page.html").read_text("utf-8"))
-    return template.render(
+    return render_report(
+        Path(__file__).with_name("page.html"),
+        title="Confide evaluation",
         caption=caption(result),
         tables=list(by_system(result)),
         slices={f"{name} ({each['turns']:,} turns)": list(by_system(result, name)) for name, each in parts.items()},

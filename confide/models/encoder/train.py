@@ -12,7 +12,7 @@ from confide.models.encoder import data
 from confide.models.encoder.fit_heads import fit_heads
 from confide.models.encoder.network import EncoderNetwork
 from confide.models.encoder.task import EncoderTask
-from confide.training.loop import Schedule, best_device, train
+from confide.training.loop import Schedule, Supervisor, best_device, train
 from confide.training.runs import run_folder, trained_part
 
 
@@ -34,11 +34,12 @@ PRESETS = {
 }
 
 
-def train_bundle(config: TrainConfig, start: Bundle, out: Path) -> None:
+def train_bundle(config: TrainConfig, start: Bundle, out: Path, supervisor: Supervisor | None = None) -> None:
     base = PretrainedModel.pin(config.base)
     torch.manual_seed(config.schedule.seed)
     task = EncoderTask(base.folder(), config.batch_size)
-    run = train(task, config.schedule, run_folder("encoder", config.base, config.batch_size, config.schedule))
+    checkpoints = run_folder("encoder", config.base, config.batch_size, config.schedule)
+    run = train(task, config.schedule, checkpoints, supervisor=supervisor)
     part = trained_part(config, config.schedule, run, data.CORPORA, base=base)
     with write_bundle(out, start) as bundle:
         with bundle.add("encoder", part) as folder:

@@ -16,6 +16,7 @@ from confide.config import Config
 from confide.conversation import Exchange
 from confide.corpora import read_exchanges
 from confide.generation.prompt import PromptFormat, Style
+from confide.generation.rules import ngrams
 from confide.models.retnref import unlikelihood
 from confide.models.retnref.adapter import load_base, with_adapter
 from confide.models.retnref.examples import ExampleBuilder
@@ -26,6 +27,7 @@ from confide.training.loop import Schedule, best_device
 BATCHES_SORTED_TOGETHER = 6
 TRAINING_TURNS = 5  # older turns cost time and teach little
 GENERATED_TOKENS = 28
+BEHAVIOUR_EXAMPLES = 32
 
 
 class Unlikelihood(Config):
@@ -118,11 +120,18 @@ class GeneratorTask:
         return losses
 
     def validate(self) -> dict[str, float]:
-        """On the two corpora that weigh most."""
-        metrics = {}
+        """Perplexity on the two corpora that weigh most. On the first, also what the two alphas are meant to buy."""
+        metrics: dict[str, float] = {}
         for name in sorted(self.exchanges, key=lambda name: -self.config.mix[name])[:2]:
             exchanges = sample(read_exchanges(name, "valid"), self.config.validation_examples)
             pairs = [self.builder.for_training(each, style_of(name), blend=False) for each in exchanges]
+            if not metrics:
+                few = exchanges[:BEHAVIOUR_EXAMPLES]
+                hinted = [self.builder.for_training(each, style_of(name), blend=True) for each in few]
+                metrics["hinted_perplexity"] = perplexity(self.model, hinted)
+                replies = [reply for _, reply in self._own_replies([prompt for prompt, _ in pairs[: len(few)]])]
+                written = [ngram for reply in replies for ngram in ngrams(reply)]
+                metrics["repeated_3_grams"] = 1 - len(set(written)) / len(written) if written else 1.0
             metrics[f"perplexity_{name}"] = perplexity(self.model, pairs)
         return metrics
 

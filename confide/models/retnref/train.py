@@ -9,7 +9,7 @@ from confide.generation.prompt import PROMPT_VERSION
 from confide.hub import PretrainedModel
 from confide.models.retnref.adapter import save_adapter
 from confide.models.retnref.task import GeneratorTask, TrainConfig
-from confide.training.loop import train
+from confide.training.loop import Supervisor, train
 from confide.training.runs import run_folder, trained_part
 
 __all__ = ["PRESETS", "TrainConfig", "train_bundle"]
@@ -28,14 +28,14 @@ PRESETS = {
 }
 
 
-def train_bundle(config: TrainConfig, start: Bundle, out: Path) -> None:
+def train_bundle(config: TrainConfig, start: Bundle, out: Path, supervisor: Supervisor | None = None) -> None:
     base = PretrainedModel.pin(config.base)
     torch.manual_seed(config.schedule.seed)
     task = GeneratorTask(config, base.folder(), start)
-    run = train(task, config.schedule, run_folder("generator", config, start.key("encoder", "heads", "replies")))
-    metrics = {name: value for point in run.curve[-1:] for name, value in point.items() if "perplexity" in name}
+    checkpoints = run_folder("generator", config, start.key("encoder", "heads", "replies"))
+    run = train(task, config.schedule, checkpoints, supervisor=supervisor)
     part = trained_part(
-        config, config.schedule, run, config.corpora, base=base, prompt_version=PROMPT_VERSION, metrics=metrics
+        config, config.schedule, run, config.corpora, base=base, prompt_version=PROMPT_VERSION, metrics=run.metrics
     )
     with write_bundle(out, start) as bundle, bundle.add("generator", part) as folder:
         save_adapter(task.model, folder)

@@ -1,0 +1,40 @@
+"""What the joined Ray cluster has, or can scale up to."""
+
+import math
+
+from confide.conversation import ConfideError
+
+UNLIMITED_NODES = 1000
+Node = tuple[dict[str, float], int]  # its resources, and how many such nodes there can be
+
+
+def node_kinds() -> list[Node]:
+    """The autoscaler's node groups, or in a fixed cluster the live nodes."""
+    import ray
+    from ray._private.state import state
+
+    if config := state.get_cluster_config():
+        groups = config.node_group_configs
+        return [(dict(each.resources), each.max_count if each.max_count >= 0 else UNLIMITED_NODES) for each in groups]
+    return [(node["Resources"], 1) for node in ray.nodes() if node["Alive"]]
+
+
+def has_gpus() -> bool:
+    return any(count and resources.get("GPU") for resources, count in node_kinds())
+
+
+def room_for(needs: dict[str, float], what: str) -> int:
+    """How many fit at once. Ray would wait for ever on something that fits no node."""
+
+    def fitting(resources: dict[str, float], name: str, amount: float) -> int:
+        # A share of a GPU cannot be made up from two.
+        per_unit = math.floor(1 / amount + 1e-9) if name == "GPU" and amount < 1 else 1 / amount
+        return math.floor(resources.get(name, 0) * per_unit + 1e-9)
+
+    kinds = node_kinds()
+    wanted = {name: amount for name, amount in needs.items() if amount}
+    if room := sum(count * min(fitting(resources, *each) for each in wanted.items()) for resources, count in kinds):
+        return room
+    asked = " and ".join(f"{amount:g} {name}" for name, amount in wanted.items())
+    most = " and ".join(f"{max((r.get(name, 0) for r, n in kinds if n), default=0):g} {name}" for name in wanted)
+    raise ConfideError(f"{what} asks for {asked}, and no node of this cluster can have that; the most is {most}")

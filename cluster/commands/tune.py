@@ -1,0 +1,92 @@
+"""Search a model's settings, and write the best bundle. Running the same command again resumes it."""
+
+import contextlib
+import json
+import sys
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+from typing import Any
+
+from cluster.commands.options import add_training, positive, training_overrides
+from confide.conversation import ConfideError
+from confide.models.names import RESEARCH_MODELS
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add_training(parser, ["encoder", "generator", *RESEARCH_MODELS])
+    parser.add_argument("--out", type=Path, metavar="DIR", help="the best bundle (default: under CONFIDE_HOME/tuned)")
+    parser.add_argument("--trials", type=positive, default=20, metavar="N", help="default: 20")
+    parser.add_argument("--time-budget", type=minutes, metavar="MINUTES", help="after which no new trial starts")
+    parser.add_argument("--space", type=Path, metavar="FILE", help="YAML that changes what is searched")
+    parser.add_argument(
+        "--gpus-per-trial", type=gpus, metavar="N", help="may be a fraction; default: 1 if there are any"
+    )
+    parser.add_argument("--workers", type=positive, metavar="N", help="trials at once; default: as many as fit")
+    parser.add_argument("--address", help="the Ray cluster to run on")
+    parser.add_argument("--storage", metavar="URI", help="for checkpoints; every node must reach it")
+
+
+def minutes(text: str) -> float:
+    if not (number := float(text)) > 0:
+        raise ValueError(text)
+    return number
+
+
+def gpus(text: str) -> float:
+    """Ray gives out whole GPUs, or a share of one."""
+    if not (0 <= (number := float(text)) <= 1 or (number > 1 and number.is_integer())):
+        raise ValueError(text)
+    return number
+
+
+def run(options: Namespace) -> None:
+    from cluster.local_ray import joined_ray, local_ray
+    from confide.bundle import Bundle, require_unused
+    from confide.models.recipes import Recipe
+    from confide.storage import home, unused_name
+    from tuning.plan import make_plan
+
+    if options.address and not options.storage:
+        raise ConfideError("--address needs --storage: a folder or a bucket that every node can reach")
+    out = options.out or unused_name(home() / "tuned" / options.name.replace(":", "-"))
+    require_unused(out := out.absolute())
+    storage = options.storage or home() / "searches"
+    storage = storage if "://" in str(storage) else str(Path(storage).absolute())
+    recipe, start = Recipe.of(options.name), Bundle.open(options.bundle)
+    settings = _with_absolute_paths(recipe.settings(options.preset, options.config, training_overrides(options)))
+    plan = make_plan(recipe, settings, _space_changes(options), start, options.trials, options.time_budget)
+    location = None if options.bundle is None else options.bundle if "://" in options.bundle else str(start.folder)
+
+    print("Starting the search...", file=sys.stderr)
+    with joined_ray(options.address) if options.address else local_ray(1), contextlib.redirect_stdout(sys.stderr):
+        # Only now, since Ray reads its environment when it is imported.
+        from cluster.capacity import has_gpus, room_for
+        from tuning.result import summarise, terminal_table, write_result
+        from tuning.search import Placement, run_search, search_folder
+
+        needs = {"CPU": 1.0, "GPU": float(has_gpus()) if options.gpus_per_trial is None else options.gpus_per_trial}
+        at_once = min(room_for(needs, "a trial"), options.workers or plan.trials)
+        trials = run_search(plan, Placement(storage, location, needs, at_once))
+        result = summarise(plan, trials)
+        write_result(plan, result, trials, search_folder(plan, storage), out)
+    if options.json:
+        print(json.dumps(result | {"bundle": str(out)}, default=str))
+    else:
+        print(terminal_table(result), f"Wrote {out}, with the report in {out / 'search'}.", sep="\n")
+
+
+def _space_changes(options: Namespace) -> dict[str, Any]:
+    """A setting that the user fixes is not searched, unless the space file names it."""
+    from confide.config import flattened, read_yaml
+    from tuning.spaces import default_space
+
+    fixed = [each.partition("=")[0] for each in options.set]
+    fixed += flattened(read_yaml(options.config)) if options.config else ()
+    changes = dict.fromkeys(key for key in fixed if key in default_space(options.name))
+    return changes | (read_yaml(options.space) if options.space else {})
+
+
+def _with_absolute_paths(settings: Any) -> Any:
+    """A trial runs in a folder of its own."""
+    given = {key: getattr(settings, key, None) for key in ("base", "vectors")}
+    return settings.model_copy(update={k: str(Path(v).absolute()) for k, v in given.items() if v and Path(v).exists()})
