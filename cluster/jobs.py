@@ -10,7 +10,7 @@ from typing import Any
 
 import psutil
 
-from cluster.local_ray import joined_ray, local_ray
+from cluster.local_ray import joined_ray, local_ray, output_to_stderr
 from confide.conversation import ConfideError
 from confide.evaluation.shards import Shard, run_here, run_shard
 
@@ -29,14 +29,14 @@ class Workers(contextlib.ExitStack):
     def __call__(self, shards: Sequence[Shard]) -> Iterator[tuple[int, list[Any]]]:
         if not self._on_ray:
             if self._address:
-                self.enter_context(joined_ray(self._address))
+                cluster = joined_ray(self._address)
             elif (count := self._count or _local_workers(shards)) > 1:
                 print(f"Starting Ray with {count} workers...", file=sys.stderr)
-                self.enter_context(local_ray(count))
-                self._count = count
+                cluster, self._count = local_ray(count), count
             else:
                 return run_here(shards)
-            self.enter_context(contextlib.redirect_stdout(sys.stderr))  # Ray prints there when it loses a worker
+            self.enter_context(output_to_stderr())
+            self.enter_context(cluster)
             self._on_ray = True
         return self._run_on_ray(shards)
 

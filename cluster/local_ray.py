@@ -6,6 +6,7 @@ import os
 import secrets
 import signal
 import site
+import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -81,6 +82,20 @@ def joined_ray(address: str) -> Iterator[None]:
             raise ConfideError(f"cannot join the Ray cluster at {address}: {error}") from None
         stack.callback(ray.shutdown)
         yield
+
+
+@contextlib.contextmanager
+def output_to_stderr() -> Iterator[None]:
+    """Ray prints its news of lost workers and nodes where the results go, until it has shut down."""
+    sys.stdout.flush()
+    results = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        yield
+    finally:
+        sys.stdout.flush()
+        os.dup2(results, 1)
+        os.close(results)
 
 
 @contextlib.contextmanager

@@ -44,7 +44,7 @@ def start(folder, *options, env=None):
 
 def finish(process):
     printed, said = process.communicate(timeout=400)
-    assert process.returncode == 0, said
+    assert process.returncode == 0 and printed.startswith("{"), printed + said
     return json.loads(printed)
 
 
@@ -65,12 +65,12 @@ def project(tmp_path):
 
 def test_an_interrupted_search_loses_repeats_and_wrongly_stops_no_trial(project):
     write(project / "space.yaml", "schedule.weight_decay: null\nschedule.learning_rate: {low: 1e-4, high: 2e-2}")
-    options = ["mine:Scripted", "--space=space.yaml", "--trials=6", "--workers=1", "--set=schedule.steps=32"]
+    options = ["mine:Scripted", "--space=space.yaml", "--trials=8", "--workers=1", "--set=schedule.steps=32"]
     whole = finish(start(project, *options, "--out=whole"))
     steps = (project / "steps").read_text().splitlines()
     (project / "steps").unlink()
     late = next(row["trial"] for row in whole["trials"][1:] if row["status"] == "finished")
-    assert "stopped" in [row["status"] for row in whole["trials"]] and late < 6
+    assert "stopped" in [row["status"] for row in whole["trials"]] and late < 8
 
     interrupted = start(project, *options, "--out=resumed")
     wait_for(interrupted, f"Trial {late}: step 20")

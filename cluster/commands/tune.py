@@ -1,6 +1,5 @@
 """Search a model's settings, and write the best bundle. Running the same command again resumes it."""
 
-import contextlib
 import json
 import sys
 from argparse import ArgumentParser, Namespace
@@ -40,7 +39,7 @@ def gpus(text: str) -> float:
 
 
 def run(options: Namespace) -> None:
-    from cluster.local_ray import joined_ray, local_ray
+    from cluster.local_ray import joined_ray, local_ray, output_to_stderr
     from confide.bundle import Bundle, require_unused
     from confide.models.recipes import Recipe
     from confide.storage import home, unused_name
@@ -58,7 +57,7 @@ def run(options: Namespace) -> None:
     location = None if options.bundle is None else options.bundle if "://" in options.bundle else str(start.folder)
 
     print("Starting the search...", file=sys.stderr)
-    with joined_ray(options.address) if options.address else local_ray(1), contextlib.redirect_stdout(sys.stderr):
+    with output_to_stderr(), joined_ray(options.address) if options.address else local_ray(1):
         # Only now, since Ray reads its environment when it is imported.
         from cluster.capacity import has_gpus, room_for
         from tuning.result import summarise, terminal_table, write_result
