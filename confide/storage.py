@@ -9,7 +9,9 @@ from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
 
-from filelock import FileLock
+from filelock import FileLock, Timeout
+
+from confide.conversation import ConfideError
 
 
 def home() -> Path:
@@ -51,6 +53,18 @@ def new_file(destination: Path) -> Iterator[Path]:
     with tempfile.TemporaryDirectory(dir=destination.parent, prefix=f".{destination.name}-") as staging:
         yield Path(staging, "new")
         Path(staging, "new").rename(destination)
+
+
+@contextmanager
+def only_one(name: str, refusal: str) -> Iterator[None]:
+    """Refuses to enter while another process of this machine is inside under the same name."""
+    (folder := home() / "locks").mkdir(parents=True, exist_ok=True)
+    try:
+        held = FileLock(folder / name).acquire(blocking=False)
+    except Timeout:
+        raise ConfideError(refusal) from None
+    with held:
+        yield
 
 
 def cached(name: str, build: Callable[[Path], None]) -> Path:

@@ -8,6 +8,7 @@ from confide.bundle import Bundle
 from confide.config import flattened
 from confide.models.names import RESEARCH_MODELS
 from confide.models.recipes import Recipe
+from confide.storage import only_one
 from tests.tiny import write
 from tuning.objectives import objective_of
 from tuning.plan import make_plan
@@ -31,14 +32,21 @@ def test_the_first_trial_has_the_papers_values_and_the_searchs_budget(name):
 def test_a_space_is_changed_key_by_key_and_the_first_trial_keeps_inside_it():
     plan = plan_of("moel", {"dropout": None, "top_k": [2, 4], "encoder_layers": {"low": 2, "high": 3}})
     assert "dropout" not in plan.space and "emotion_weight" in plan.space
-    assert (plan.first["top_k"], plan.first["encoder_layers"]) == (2, 2)
+    assert (plan.first["top_k"], plan.first["encoder_layers"]) == (4, 2)
     assert plan.key != plan_of("moel").key == plan_of("moel").key
+
+
+def test_the_same_search_cannot_run_twice_at_once(confide):
+    with only_one(f"search-{plan_of('trs').key}", ""):
+        assert "already running" in confide("tune", "trs", "--preset", "tiny", "--trials", 4, fails=True)
 
 
 def test_a_rate_that_yaml_reads_as_text_is_a_number():
     changes = {"schedule.learning_rate": {"low": "1e-4", "high": "1e-2", "log": True}}
     space = space_of("retrieval", changes, {"schedule.learning_rate": 1.0})
     assert corners(space["schedule.learning_rate"]) == [1e-4, 1e-2]
+    space = space_of("retrieval", {"schedule.learning_rate": ["1e-4", 0.5]}, {"schedule.learning_rate": 1.0})
+    assert corners(space["schedule.learning_rate"]) == [1e-4, 0.5]
 
 
 @pytest.mark.parametrize(

@@ -48,12 +48,13 @@ def finish(process):
     return json.loads(printed)
 
 
-def wait_for(process, text):
-    said = []
+def wait_for(process, *texts):
+    """The line that has the last of the texts, after lines that have the others."""
+    said, texts = [], list(texts)
     for line in process.stderr:
         said.append(line)
-        if text in line:
-            return
+        if texts[0] in line and texts.pop(0) and not texts:
+            return line
     pytest.fail("".join(said))
 
 
@@ -65,12 +66,12 @@ def project(tmp_path):
 
 def test_an_interrupted_search_loses_repeats_and_wrongly_stops_no_trial(project):
     write(project / "space.yaml", "schedule.weight_decay: null\nschedule.learning_rate: {low: 1e-4, high: 2e-2}")
-    options = ["mine:Scripted", "--space=space.yaml", "--trials=8", "--workers=1", "--set=schedule.steps=32"]
+    options = ["mine:Scripted", "--space=space.yaml", "--trials=7", "--workers=1", "--set=schedule.steps=32"]
     whole = finish(start(project, *options, "--out=whole"))
     steps = (project / "steps").read_text().splitlines()
     (project / "steps").unlink()
     late = next(row["trial"] for row in whole["trials"][1:] if row["status"] == "finished")
-    assert "stopped" in [row["status"] for row in whole["trials"]] and late < 8
+    assert "stopped" in [row["status"] for row in whole["trials"]] and late < 7
 
     interrupted = start(project, *options, "--out=resumed")
     wait_for(interrupted, f"Trial {late}: step 20")
@@ -127,17 +128,14 @@ def test_more_gpus_than_a_node_has_is_an_error_at_once(nodes, tmp_path):
 
 
 def test_a_search_completes_though_a_node_is_killed(nodes, tmp_path):
-    """Last on this cluster. Two of its three nodes are killed, and the trials go on where there is room."""
+    """Last on this cluster."""
     process = nodes.tune(tmp_path, "moel", "--trials=3", "--set=schedule.steps=400")
-    started = set()
-    for line in process.stderr:
-        started |= {line.partition(":")[0]} if ": step " in line else set()
-        if len(started) == 3:
-            break
-    for node in nodes.ids[:2]:
-        nodes.kill(node)
+    line = wait_for(process, "Trial 1: step 100,")
+    nodes.kill(killed := next(node for node in nodes.ids if node[:8] in line))
+    assert int(wait_for(process, "Trial 1 broke off", "Trial 1: step").split()[3].strip(",")) > 100
     result = finish(process)
     assert {node for row in result["trials"] for node in row["nodes"]} == set(nodes.ids)
+    assert result["trials"][0]["nodes"][1:] == [killed]
     assert [row["failure"] for row in result["trials"]] == [None] * 3
     assert [steps for steps, _ in result["trials"][0]["history"]] == list(range(25, 401, 25))
 

@@ -24,12 +24,19 @@ class Suggestions(OptunaSearch):
         self._count, self._seconds_left, self._since = 0, 60 * (plan.minutes or float("inf")), time.monotonic()
 
     def suggest(self, trial_id: str) -> Any:
-        now = time.monotonic()
-        self._seconds_left, self._since = self._seconds_left - (now - self._since), now
+        self._charge_time()
         if self._count and self._seconds_left <= 0:
             return Searcher.FINISHED
         self._count += 1
         return dict(super().suggest(trial_id) or {}, trial=self._count)
+
+    def _charge_time(self) -> None:
+        now = time.monotonic()
+        self._seconds_left, self._since = self._seconds_left - (now - self._since), now
+
+    def save(self, checkpoint_path: str) -> None:
+        self._charge_time()
+        super().save(checkpoint_path)
 
     def restore(self, checkpoint_path: str) -> None:
         super().restore(checkpoint_path)

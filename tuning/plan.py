@@ -1,5 +1,7 @@
 """A search before it starts: checked, with its data prepared and its first trial chosen."""
 
+import inspect
+import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -7,6 +9,7 @@ from typing import Any
 from confide.bundle import Bundle
 from confide.config import flattened, merged_config, nested
 from confide.conversation import ConfideError
+from confide.models.frame.registry import model_class
 from confide.models.frame.train import TrainingData, prepare_data
 from confide.models.names import PARTS
 from confide.models.recipes import Recipe
@@ -67,7 +70,8 @@ def make_plan(
     _refuse(space, watched.read, "it decides the data, which is prepared once")
     paper = flattened(recipe.settings("paper").model_dump() if "paper" in recipe.presets else values)
     first = {key: nearest(distribution, paper.get(key)) for key, distribution in space.items()}
-    inputs = start.manifest, data and (data.key, data.tables)
+    code = inspect.getsource(sys.modules[recipe.kind.__module__ if name in PARTS else model_class(name).__module__])
+    inputs = code, start.manifest, data and (data.key, data.tables)
     return Plan(name, values, space, first, trials, minutes, data, digest(name, values, space, trials, minutes, inputs))
 
 

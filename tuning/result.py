@@ -1,16 +1,15 @@
 """What a search found, and the folder that it leaves: the best bundle, with the search's records inside."""
 
 import json
-import posixpath
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import fsspec
 from tabulate import tabulate
 
 from confide.conversation import ConfideError
 from confide.storage import new_folder
+from tuning.folder import SearchFolder
 from tuning.objectives import objective_of
 from tuning.plan import Plan
 from tuning.report import html_report, trial_table
@@ -18,9 +17,10 @@ from tuning.report import html_report, trial_table
 FORMAT_VERSION = 1
 
 
-def summarise(plan: Plan, trials: Sequence[Any]) -> dict[str, Any]:
+def summarise(plan: Plan, trials: Sequence[Any], search: SearchFolder) -> dict[str, Any]:
     rows = [_row(plan, each) for each in trials]
     if not (finished := [row for row in rows if row["status"] == "finished"]):
+        search.remove()  # resumed, it would only fail again, whatever had been put right
         raise ConfideError(f"no trial finished; the first failed with: {rows[0]['failure']}")
     best = min(finished, key=lambda row: row["score"])
     return {
@@ -62,18 +62,15 @@ def terminal_table(result: dict[str, Any]) -> str:
     return "\n".join([tabulate(rows, header, disable_numparse=True), "", *failures, best, spent])
 
 
-def write_result(plan: Plan, result: dict[str, Any], trials: Sequence[Any], search_folder: str, out: Path) -> None:
+def write_result(plan: Plan, result: dict[str, Any], trials: Sequence[Any], search: SearchFolder, out: Path) -> None:
     """Then removes the search's checkpoints, which are large, and are pickles."""
-    storage, root = fsspec.url_to_fs(search_folder)
     best = next(each for each in trials if each.config["trial"] == result["best"]["trial"])
     with new_folder(out) as folder:
-        storage.get(f"{best.checkpoint.path}/bundle/", str(folder), recursive=True)
+        search.fetch(f"{best.checkpoint.path}/bundle", folder)
         (records := folder / "search").mkdir()
         (records / "result.json").write_text(json.dumps(result, indent=2, default=str), encoding="utf-8")
         (records / "table.txt").write_text(terminal_table(result) + "\n", encoding="utf-8")
         (records / "report.html").write_text(html_report(result, plan.space), encoding="utf-8")
-        for events in storage.glob(f"{root}/trial-*/events.out.*"):
-            name = posixpath.basename(posixpath.dirname(events)).rpartition("-")[0]
-            (logs := records / "tensorboard" / name).mkdir(parents=True, exist_ok=True)
-            storage.get_file(events, str(logs / posixpath.basename(events)))
-    storage.rm(root, recursive=True)
+        for events in search.find("trial-*/events.out.*"):
+            search.fetch(events, records / "tensorboard" / events.parent.name.rpartition("-")[0] / events.name)
+    search.remove()

@@ -1,16 +1,20 @@
 """Runs a plan on the Ray cluster that this process has joined, or resumes it."""
 
+import contextlib
 import logging
 import os
+import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import optuna
 from ray import tune
 
+from confide.conversation import ConfideError
 from tuning.algorithms import Asha, Suggestions
+from tuning.folder import SearchFolder
 from tuning.objectives import objective_of
 from tuning.plan import Plan
 from tuning.trainable import run_trial
@@ -20,13 +24,14 @@ _TUNE_SETTINGS = {
     "RAY_AIR_NEW_OUTPUT": "0",
     "TUNE_GLOBAL_CHECKPOINT_S": "5",
     "TUNE_WARN_EXCESSIVE_EXPERIMENT_CHECKPOINT_SYNC_THRESHOLD_S": "0",
+    "TUNE_DISABLE_SIGINT_HANDLER": "1",
     "TUNE_DISABLE_STRICT_METRIC_CHECKING": "1",
 }
 
 
 @dataclass(frozen=True)
 class Placement:
-    storage: str  # an absolute path or a URI that every node can reach
+    folder: SearchFolder  # every node must reach it
     start: str | None  # the bundle that supplies the other parts
     resources: dict[str, float]  # of each trial
     at_once: int
@@ -35,9 +40,17 @@ class Placement:
 class _Progress(tune.Callback):
     trials: Sequence[Any] = ()  # of the class, since a restored search runs an unpickled copy of this callback
 
+    def __init__(self, planned: int, location: str) -> None:
+        self._planned, self._location = planned, location
+
+    def setup(self, total_num_samples: int | None = None, **_: Any) -> None:
+        """Where Tune cannot read a search's state, it runs one new trial in its place, and says little."""
+        if total_num_samples != self._planned:
+            raise ConfideError(f"the saved search is damaged; delete {self._location} to start it again")
+
     def on_trial_result(self, iteration: int, trials: list[Any], trial: Any, result: dict[str, Any], **_: Any) -> None:
         if not result.get("finished"):
-            news = result.get("failure") or f"step {result['steps']}, score {result['score']:.4f}"
+            news = result.get("failure") or "step {steps}, score {score:.4f}, node {nodes[0]:.8}".format(**result)
             print(f"Trial {trial.config['trial']}: {news}", file=sys.stderr)
 
     def on_trial_recover(self, iteration: int, trials: list[Any], trial: Any, **_: Any) -> None:
@@ -47,8 +60,27 @@ class _Progress(tune.Callback):
         _Progress.trials = trials
 
 
-def search_folder(plan: Plan, storage: str) -> str:
-    return f"{storage.rstrip('/')}/{plan.key}"
+@contextlib.contextmanager
+def _saved_on_signals() -> Iterator[None]:
+    """SIGUSR1 makes Tune save and return as if it had ended, with its running trials marked as ended too."""
+    received = []
+
+    def stop(number: int, _frame: object) -> None:
+        received.append(number)
+        if len(received) > 1:
+            raise KeyboardInterrupt
+        signal.raise_signal(signal.SIGUSR1)
+
+    # The first of these stands until Tune sets its own.
+    handlers: dict[int, Any] = {signal.SIGUSR1: signal.default_int_handler, signal.SIGINT: stop, signal.SIGTERM: stop}
+    before = {number: signal.signal(number, handler) for number, handler in handlers.items()}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+    if received:
+        raise KeyboardInterrupt
 
 
 def run_search(plan: Plan, placement: Placement) -> Sequence[Any]:
@@ -58,10 +90,12 @@ def run_search(plan: Plan, placement: Placement) -> Sequence[Any]:
     logging.getLogger("ray.tune").setLevel(logging.CRITICAL)
     shared = tune.with_parameters(run_trial, plan=plan, start=placement.start)
     trainable = tune.with_resources(shared, placement.resources)
-    if tune.Tuner.can_restore(folder := search_folder(plan, placement.storage)):
+    folder = placement.folder
+    if any(folder.find("experiment_state-*.json")):
         print("Resuming the search.", file=sys.stderr)
-        tuner = tune.Tuner.restore(folder, trainable, resume_errored=True)
+        tuner = tune.Tuner.restore(folder.location, trainable, resume_errored=True)
     else:
+        folder.remove()
         tuner = tune.Tuner(
             trainable,
             tune_config=tune.TuneConfig(
@@ -69,19 +103,17 @@ def run_search(plan: Plan, placement: Placement) -> Sequence[Any]:
                 scheduler=Asha(objective_of(plan.name).grace),
                 num_samples=plan.trials,
                 max_concurrent_trials=placement.at_once,
-                reuse_actors=True,
                 trial_dirname_creator=lambda trial: f"trial-{trial.config['trial']}-{trial.trial_id}",
             ),
             run_config=tune.RunConfig(
-                name=plan.key,
-                storage_path=placement.storage,
+                name=folder.name,
+                storage_path=folder.storage,
                 failure_config=tune.FailureConfig(max_failures=RETRIES),
                 checkpoint_config=tune.CheckpointConfig(num_to_keep=2),
-                callbacks=[_Progress()],
+                callbacks=[_Progress(plan.trials, folder.location)],
                 verbose=0,
             ),
         )
-    tuner.fit()
-    if not all(trial.is_finished() for trial in _Progress.trials):
-        raise KeyboardInterrupt
+    with _saved_on_signals():
+        tuner.fit()
     return sorted(_Progress.trials, key=lambda trial: trial.config["trial"])

@@ -76,7 +76,7 @@ def space_of(name: str, changes: Mapping[str, Any], settings: Mapping[str, Any])
         if key not in settings:
             raise ConfideError(f"{name} has no setting {key!r} to search; write a key in a section as section.key")
         if given is not None:
-            space[key] = _distribution(key, given, whole=type(settings[key]) is int)
+            space[key] = _distribution(key, given, type(settings[key]))
     if not space:
         raise ConfideError("the search space is empty")
     return space
@@ -91,17 +91,20 @@ def corners(distribution: Any) -> list[Any]:
 def nearest(distribution: Any, value: Any) -> Any:
     """The value itself, or what is closest to it in the distribution."""
     allowed = corners(distribution)
-    if isinstance(distribution, CategoricalDistribution) or value is None:
+    if not all(isinstance(each, int | float) for each in (value, *allowed)):
         return value if value in allowed else allowed[0]
+    if isinstance(distribution, CategoricalDistribution):
+        return min(allowed, key=lambda each: abs(each - value))
     return min(max(value, allowed[0]), allowed[1])
 
 
-def _distribution(key: str, given: Any, *, whole: bool) -> BaseDistribution:
+def _distribution(key: str, given: Any, kind: type) -> BaseDistribution:
     try:
         if isinstance(given, list):
-            return CategoricalDistribution(given)
+            # YAML reads 1e-4 as text.
+            return CategoricalDistribution([float(e) if kind is float and isinstance(e, str) else e for e in given])
         bounds = _Range.model_validate(given)
-        if whole:
+        if kind is int:
             return IntDistribution(int(bounds.low), int(bounds.high), log=bounds.log)
         return FloatDistribution(bounds.low, bounds.high, log=bounds.log)
     except ValidationError:

@@ -33,7 +33,7 @@ class _Trial:
         if not (run.metrics and math.isfinite(score := self._objective.score(run.metrics))):
             raise ConfideError(f"training diverged by step {run.steps}")
         history = [*self.report["history"], (run.steps, score)]
-        nodes = list({*self.report.get("nodes", ()), ray.get_runtime_context().get_node_id()})
+        nodes = list(dict.fromkeys([ray.get_runtime_context().get_node_id(), *self.report.get("nodes", ())]))
         self.report = {"score": score, "steps": run.steps, "history": history, "figures": run.metrics, "nodes": nodes}
         self.send(self.folder)
 

@@ -3,6 +3,7 @@
 import json
 import sys
 from argparse import ArgumentParser, Namespace
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -39,35 +40,47 @@ def gpus(text: str) -> float:
 
 
 def run(options: Namespace) -> None:
-    from cluster.local_ray import joined_ray, local_ray, output_to_stderr
     from confide.bundle import Bundle, require_unused
     from confide.models.recipes import Recipe
-    from confide.storage import home, unused_name
+    from confide.storage import home, only_one
+    from tuning.folder import SearchFolder
     from tuning.plan import make_plan
 
     if options.address and not options.storage:
         raise ConfideError("--address needs --storage: a folder or a bucket that every node can reach")
-    out = options.out or unused_name(home() / "tuned" / options.name.replace(":", "-"))
-    require_unused(out := out.absolute())
-    storage = options.storage or home() / "searches"
-    storage = storage if "://" in str(storage) else str(Path(storage).absolute())
+    if out := options.out and options.out.absolute():
+        require_unused(out)
     recipe, start = Recipe.of(options.name), Bundle.open(options.bundle)
     settings = _with_absolute_paths(recipe.settings(options.preset, options.config, training_overrides(options)))
     plan = make_plan(recipe, settings, _space_changes(options), start, options.trials, options.time_budget)
+    folder = SearchFolder(options.storage or str(home() / "searches"), plan.key)
     location = None if options.bundle is None else options.bundle if "://" in options.bundle else str(start.folder)
+    with only_one(f"search-{plan.key}", "the same search is already running"):
+        print("Starting the search...", file=sys.stderr)
+        trials = _search(options, plan, folder, location)
+        _finish(options, plan, trials, folder, out)
 
-    print("Starting the search...", file=sys.stderr)
+
+def _search(options: Namespace, plan: Any, folder: Any, start: str | None) -> Sequence[Any]:
+    from cluster.local_ray import joined_ray, local_ray, output_to_stderr
+
     with output_to_stderr(), joined_ray(options.address) if options.address else local_ray(1):
         # Only now, since Ray reads its environment when it is imported.
         from cluster.capacity import has_gpus, room_for
-        from tuning.result import summarise, terminal_table, write_result
-        from tuning.search import Placement, run_search, search_folder
+        from tuning.search import Placement, run_search
 
         needs = {"CPU": 1.0, "GPU": float(has_gpus()) if options.gpus_per_trial is None else options.gpus_per_trial}
         at_once = min(room_for(needs, "a trial"), options.workers or plan.trials)
-        trials = run_search(plan, Placement(storage, location, needs, at_once))
-        result = summarise(plan, trials)
-        write_result(plan, result, trials, search_folder(plan, storage), out)
+        return run_search(plan, Placement(folder, start, needs, at_once))
+
+
+def _finish(options: Namespace, plan: Any, trials: Sequence[Any], folder: Any, out: Path | None) -> None:
+    from confide.storage import home, unused_name
+    from tuning.result import summarise, terminal_table, write_result
+
+    result = summarise(plan, trials, folder)
+    out = out or unused_name(home() / "tuned" / options.name.replace(":", "-"))
+    write_result(plan, result, trials, folder, out)
     if options.json:
         print(json.dumps(result | {"bundle": str(out)}, default=str))
     else:
