@@ -43,9 +43,9 @@ class _Progress(tune.Callback):
     def __init__(self, planned: int, location: str) -> None:
         self._planned, self._location = planned, location
 
-    def setup(self, total_num_samples: int | None = None, **_: Any) -> None:
+    def setup(self, *_: Any, **search: Any) -> None:
         """Where Tune cannot read a search's state, it runs one new trial in its place, and says little."""
-        if total_num_samples != self._planned:
+        if search["total_num_samples"] != self._planned:
             raise ConfideError(f"the saved search is damaged; delete {self._location} to start it again")
 
     def on_trial_result(self, iteration: int, trials: list[Any], trial: Any, result: dict[str, Any], **_: Any) -> None:
