@@ -32,7 +32,7 @@ _TRUE_BOUND = Objective("perplexity, as the true bound with KL", lambda figures:
 OBJECTIVES = {
     "moel": _with_accuracy("emotion_accuracy"),
     "multi-trs": _with_accuracy("emotion_accuracy"),
-    "emp-rft": _with_accuracy("next_emotion"),
+    "emp-rft": _with_accuracy("next_emotion_accuracy"),
     "cvae": _TRUE_BOUND,
     "kgcvae": _TRUE_BOUND,
     "encoder": Objective(

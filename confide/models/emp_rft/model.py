@@ -109,7 +109,8 @@ class EmpRft(DialogueModel):
         nats, tokens = (sum(row.get(column, 0) for row in rows) for column in ("subword_nats", "subwords"))
         figures = {"perplexity": math.exp(nats / max(tokens, 1))}
         if self.settings.has("nekd"):
-            figures["next_emotion"] = float(np.mean([row["next_emotion"] == row["true_next_emotion"] for row in rows]))
+            hits = [row["next_emotion"] == row["true_next_emotion"] for row in rows]
+            figures["next_emotion_accuracy"] = float(np.mean(hits))
         return figures
 
     def likelihood(self, exchanges: Sequence[Exchange]) -> list[dict[str, Any]]:
