@@ -102,7 +102,7 @@ def test_the_served_encoder_matches_torch_whatever_the_padding(tiny_bundle, tiny
 def test_training_lowers_perplexity_and_the_bundle_talks(tiny_bundle, tiny_llama):
     bundle = Bundle.open(tiny_bundle)
     builder = ExampleBuilder(bundle, PromptFormat(tiny_llama))
-    pairs = [builder.for_scoring(each, "warm") for each in read_exchanges("model-written", "test")[:20]]
+    pairs = [builder.for_scoring(each, "warm") for each in read_exchanges("model-written-short", "test")[:20]]
     assert perplexity(merged_model(bundle), pairs) < 0.8 * perplexity(load_base(tiny_llama), pairs)
     listener = Listener.load(tiny_bundle, EngineConfig(name="cpu"))
     assert listener.reply("Hello", min_tokens=4).finish.completion_tokens >= 4
@@ -124,9 +124,9 @@ def test_only_blending_puts_the_true_reply_in_a_prompt(tiny_bundle, tiny_llama):
 
     scored = prompt("Zebras.", "sad", lambda each: builder.for_scoring(each, "warm"))
     assert scored == prompt("Other words.", "proud", lambda each: builder.for_scoring(each, "warm"))
-    assert "hint: Zebras." in prompt("Zebras.", "sad", lambda each: builder.for_training(each, "warm", blend=True))
+    assert "hint: Zebras." in prompt("Zebras.", "sad", lambda each: builder.for_training(each, "warm", "true"))
     best = scored.partition("hint: ")[2].removesuffix("assistant\n")
-    assert best not in prompt(best, "sad", lambda each: builder.for_training(each, "warm", blend=False))
+    assert best not in prompt(best, "sad", lambda each: builder.for_training(each, "warm", "retrieved"))
 
 
 def test_a_model_without_chat_markers_trains_and_is_refused_by_the_cpu_engine(tiny_bundle, tmp_path):
@@ -146,14 +146,15 @@ def test_the_guard_trains(tiny_encoder, tmp_path):
     assert Guard(Bundle.open(tmp_path)).kind("I want to die") == "suicide"
 
 
-def test_reply_scores_ignore_padding_and_later_tokens(tiny_llama):
-    model, pair = load_base(tiny_llama), ([5, 6, 7], [8, 9, 10])
-    logits = model(torch.tensor([[5, 6, 7, 8, 9]])).logits[0, 2:].log_softmax(1)
-    expected = logits[range(3), [8, 9, 10]].tolist()
-    assert reply_log_probabilities(model, [pair, ([4] * 30, [3])])[:3].tolist() == pytest.approx(expected, abs=1e-4)
-    assert reply_log_probabilities(model, [([5, 6, 7], [8, 9, 99])])[:2].tolist() == pytest.approx(
-        expected[:2], abs=1e-4
-    )
+def test_replies_score_the_same_packed_together_as_alone(tiny_llama):
+    model, rng = load_base(tiny_llama), random.Random(0)
+    # With so few tokens to choose from, many pairs start alike.
+    pairs = [tuple(rng.choices([5, 6], k=rng.randint(1, size)) for size in (30, 6)) for _ in range(40)]
+    expected = []
+    for prompt, reply in pairs:
+        logits = model(torch.tensor([prompt + reply[:-1]])).logits[0, len(prompt) - 1 :].log_softmax(1)
+        expected += logits[range(len(reply)), reply].tolist()
+    assert reply_log_probabilities(model, pairs).tolist() == pytest.approx(expected, abs=1e-4)
 
 
 def test_unlikelihood_marks_repeats_copies_and_habits():

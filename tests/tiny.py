@@ -12,7 +12,7 @@ from transformers import AutoModelForCausalLM, BertConfig, BertModel, GPT2Config
 from confide.corpora import read_corpus
 from confide.corpora.swda import ACTS
 
-CONVERSATIONS = [[turn.text for turn in each.messages] for each in read_corpus("model-written", "train")]
+CONVERSATIONS = [[turn.text for turn in each.messages] for each in read_corpus("model-written-short", "train")]
 FOUR_TURNS = [turns for turns in CONVERSATIONS if len(turns) == 4][:60]
 TEXTS = [text for turns in CONVERSATIONS for text in turns]
 VOCABULARY = 600

@@ -52,6 +52,7 @@ CORPORA = {
     ),
     "newsgroups": Corpus(newsgroups.read, "newsgroups", "none stated"),
     "model-written": Corpus(model_written.read, model_written.FOLDER, "the project's own"),
+    "model-written-short": Corpus(model_written.read_short, model_written.FOLDER, "the project's own"),
 }
 
 

@@ -1,6 +1,6 @@
 """The model-written examples that ship in `written/`, split by hash."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,18 +9,28 @@ from confide.corpora.files import alternate, hash_split, read_json_lines
 from confide.storage import digest
 
 FOLDER = Path(__file__).with_name("written")
-CONVERSATION_FILES = ("hard_times", "good_times", "everyday", "facts", "unknown")
+CONVERSATIONS = ("setbacks", "ups_and_downs", "advice", "odd_turns", "personas", "passages", "unknown")
+SHORT_CONVERSATIONS = ("hard_times", "good_times", "everyday", "facts")  # with briefer, plainer replies
 
 
-def read(folder: Path, split: Split) -> list[Conversation]:
+def read(folder: Path, split: Split, names: Sequence[str] = CONVERSATIONS) -> list[Conversation]:
     conversations = []
-    for name in CONVERSATION_FILES:
+    for name in names:
         for record in _records(folder, name, split):
             turns = record["turns"]
             knowledge = [None] * (len(turns) // 2 - 1) + [record.get("knowledge")]
             conversation_id = f"{name}:{digest(*turns)}"
             conversations.append(Conversation(conversation_id, alternate(turns, knowledge), record.get("persona", "")))
     return conversations
+
+
+def read_short(folder: Path, split: Split) -> list[Conversation]:
+    return read(folder, split, SHORT_CONVERSATIONS)
+
+
+def admits_ignorance(reply: str) -> bool:
+    """Every written reply to a passage that lacks the answer has these words."""
+    return "i don't know" in reply.lower()
 
 
 def gate_examples(split: Split) -> list[tuple[str, bool]]:

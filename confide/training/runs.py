@@ -28,3 +28,10 @@ def hardware() -> str:
 def trained_part(config: Config, schedule: Schedule, run: Run, corpora: Iterable[str], **fields: Any) -> Part:
     settings = config.model_dump(mode="json", exclude={"base"})
     return Part(data=licences(corpora), seed=schedule.seed, steps=run.steps, settings=settings, **fields)
+
+
+def continuing(earlier: Part | None, part: Part) -> Part:
+    """Weights that were trained further keep the licences and the steps that they had."""
+    if not earlier:
+        return part
+    return part.model_copy(update={"data": earlier.data | part.data, "steps": (earlier.steps or 0) + (part.steps or 0)})

@@ -6,8 +6,10 @@ from dataclasses import dataclass
 
 from confide.conversation import Exchange, Message, Split
 from confide.corpora import model_written, read_corpus, read_exchanges
+from confide.corpora.model_written import admits_ignorance
 
-CHAT_CORPORA = ("personachat", "blended-skill-talk", "topical-chat", "model-written")
+WRITTEN = ("model-written", "model-written-short")
+CHAT_CORPORA = ("personachat", "blended-skill-talk", "topical-chat", *WRITTEN)
 CORPORA = ("empathetic-dialogues", "wizard-of-wikipedia", "dailydialog", "newsgroups", *CHAT_CORPORA)
 WRITTEN_REPEATS = 12
 TOPIC_WORDS = 30  # about the length of a chat message
@@ -32,6 +34,12 @@ def empathy(split: Split) -> list[Example]:
     ]
 
 
+def situations(split: Split) -> list[Example]:
+    """Each conversation's own summary says more of its emotion than its first turn does."""
+    conversations = read_corpus("empathetic-dialogues", split)
+    return [Example((Message("user", each.situation or ""),), emotion=each.emotion) for each in conversations]
+
+
 def chat(split: Split) -> list[Example]:
     exchanges = (each for name in CHAT_CORPORA for each in read_exchanges(name, split))
     return [Example(each.context[-2:], each.reply.text) for each in exchanges if len(each.context) <= 5]
@@ -42,7 +50,7 @@ def knowledge(split: Split) -> list[Example]:
 
 
 def questions(split: Split) -> list[Example]:
-    return _grounded("model-written", split)
+    return [each for name in WRITTEN for each in _grounded(name, split)]
 
 
 def topic(split: Split) -> list[Example]:
@@ -64,7 +72,7 @@ def gate(split: Split) -> list[Example]:
     personal = read_exchanges("empathetic-dialogues", split)
     wanted = [each.context for each in read_exchanges("wizard-of-wikipedia", split) if _asks_for_a_fact(each)]
     unwanted = [each.context for each in rng.sample(personal, min(len(personal), 2000))]
-    for each in read_exchanges("model-written", split):
+    for each in (each for name in WRITTEN for each in read_exchanges(name, split)):
         (unwanted if each.reply.knowledge is None else wanted).append(each.context)
     for text, wants_knowledge in model_written.gate_examples(split):
         # Alone, and in the middle of someone's story: the newest message decides.
@@ -79,5 +87,5 @@ def _asks_for_a_fact(exchange: Exchange) -> bool:
 
 
 def _grounded(corpus: str, split: Split) -> list[Example]:
-    exchanges = read_exchanges(corpus, split)
+    exchanges = [each for each in read_exchanges(corpus, split) if not admits_ignorance(each.reply.text)]
     return [Example(each.context[-3:], knowledge=each.reply.knowledge) for each in exchanges if each.reply.knowledge]

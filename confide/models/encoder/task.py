@@ -3,28 +3,31 @@
 import random
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import cast
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from confide.bundle import Bundle
 from confide.evaluation.ranking import precision_at_1_of_100
 from confide.models.encoder import data
 from confide.models.encoder.data import Example
 from confide.models.encoder.network import EncoderNetwork
 from confide.training.batching import sample, shuffled_batches
 from confide.training.loop import best_device
-from confide.understanding.heads import LENGTH_LABELS, length_label
+from confide.understanding.heads import LENGTH_LABELS, Head, length_label
 from confide.understanding.inputs import InputBuilder
 from confide.understanding.poly import poly_scores
 
 # Each job's share of the steps, and its share of a full batch.
 JOBS = {
-    data.empathy: (0.73, 1.0),
-    data.chat: (0.04, 0.75),
-    data.knowledge: (0.07, 0.5),
-    data.topic: (0.10, 0.6),
-    data.gate: (0.06, 0.5),
+    data.empathy: (0.62, 1.0),
+    data.situations: (0.2, 1.0),
+    data.chat: (0.02, 0.75),
+    data.knowledge: (0.06, 0.5),
+    data.topic: (0.06, 0.6),
+    data.gate: (0.04, 0.5),
 }
 SCORE_SCALE = 20.0
 NEW_WEIGHTS_RATE = 6.0  # times the rate of the pretrained weights
@@ -48,6 +51,16 @@ class EncoderTask:
         for parameter in self.heads.parameters():
             parameter.data.zero_()
         self.model: nn.Module = nn.ModuleList([self.network, self.heads]).to(best_device())
+
+    def take_weights(self, bundle: Bundle) -> None:
+        stored = EncoderNetwork.load(bundle.base("encoder").folder(), bundle.file("encoder", "encoder.safetensors"))
+        self.network.load_state_dict(stored.state_dict())
+        for name, labels in self.labels.items():
+            head, layer = Head.load(bundle, name), cast(nn.Linear, self.heads[name])
+            for row, label in enumerate(labels):
+                if label in head.labels:
+                    layer.weight.data[row] = torch.tensor(head.weight[head.labels.index(label)])
+                    layer.bias.data[row] = float(head.bias[head.labels.index(label)])
 
     def parameter_groups(self) -> list[tuple[list[nn.Parameter], float]]:
         pretrained = [each for each in self.network.transformer.parameters() if each.requires_grad]

@@ -13,11 +13,12 @@ from confide.models.encoder.fit_heads import fit_heads
 from confide.models.encoder.network import EncoderNetwork
 from confide.models.encoder.task import EncoderTask
 from confide.training.loop import Schedule, Supervisor, best_device, train
-from confide.training.runs import run_folder, trained_part
+from confide.training.runs import continuing, run_folder, trained_part
 
 
 class TrainConfig(Config):
     base: str = "sentence-transformers/all-MiniLM-L6-v2"
+    continued: bool = False  # goes on from the bundle's encoder, and takes its base
     batch_size: int = Field(64, ge=2)
     head_examples: int = Field(8000, ge=40)  # for each head that is fitted afterwards
     schedule: Schedule = Schedule(steps=1200, learning_rate=2e-4)
@@ -35,12 +36,15 @@ PRESETS = {
 
 
 def train_bundle(config: TrainConfig, start: Bundle, out: Path, supervisor: Supervisor | None = None) -> None:
-    base = PretrainedModel.pin(config.base)
+    earlier = start.part("encoder") if config.continued else None
+    base = start.base("encoder") if earlier else PretrainedModel.pin(config.base)
     torch.manual_seed(config.schedule.seed)
     task = EncoderTask(base.folder(), config.batch_size)
-    checkpoints = run_folder("encoder", config.base, config.batch_size, config.schedule)
+    if earlier:
+        task.take_weights(start)
+    checkpoints = run_folder("encoder", base, earlier, config.batch_size, config.schedule)
     run = train(task, config.schedule, checkpoints, supervisor=supervisor)
-    part = trained_part(config, config.schedule, run, data.CORPORA, base=base)
+    part = continuing(earlier, trained_part(config, config.schedule, run, data.CORPORA, base=base))
     with write_bundle(out, start) as bundle:
         with bundle.add("encoder", part) as folder:
             task.network.save(folder / "encoder.safetensors", base.folder())

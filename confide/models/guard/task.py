@@ -18,7 +18,7 @@ from confide.training.loop import best_device
 from confide.understanding.guard import NO_CRISIS, risks, windows
 from confide.understanding.inputs import InputBuilder
 
-CORPORA = ("model-written", "empathetic-dialogues")
+CORPORA = ("model-written", "model-written-short", "empathetic-dialogues")
 ORDINARY_FROM_EACH = 3000
 Labelled = tuple[str, str]
 

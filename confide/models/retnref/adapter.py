@@ -30,7 +30,11 @@ def save_adapter(model: Any, folder: Path) -> None:
     save_file({name: weight.cpu().half().contiguous() for name, weight in weights.items()}, folder / FILE)
 
 
+def load_adapter(model: Any, bundle: Bundle) -> None:
+    set_peft_model_state_dict(model, load_file(bundle.file("generator", FILE)))
+
+
 def merged_model(bundle: Bundle) -> Any:
     model = with_adapter(load_base(bundle.base("generator").folder()), bundle.part("generator").settings["rank"])
-    set_peft_model_state_dict(model, load_file(bundle.file("generator", FILE)))
+    load_adapter(model, bundle)
     return model.merge_and_unload().eval()

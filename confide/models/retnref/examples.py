@@ -2,12 +2,15 @@
 
 import asyncio
 from dataclasses import replace
+from typing import Literal
 
 from confide.bundle import Bundle
 from confide.conversation import Chat, Exchange
 from confide.generation.prompt import Findings, PromptFormat, Style
 from confide.models.retnref.scoring import Pair
 from confide.pipeline.listener import local_analyzer
+
+Hint = Literal["retrieved", "true", "none"]
 
 
 class ExampleBuilder:
@@ -20,16 +23,17 @@ class ExampleBuilder:
         trace = asyncio.run(self._analyzer.analyze(Chat(exchange.context)))
         return self._pair(exchange, replace(Findings.of(trace), style=style))
 
-    def for_training(self, exchange: Exchange, style: Style, *, blend: bool) -> Pair:
-        """With the true passage, if there is one. With `blend`, the hint is the true reply."""
+    def for_training(self, exchange: Exchange, style: Style, hint: Hint, *, labels: bool = True) -> Pair:
+        """With the true passage, if there is one."""
         trace = asyncio.run(self._analyzer.analyze(Chat(exchange.context)))
         # A reply bank made from the training data would otherwise blend more often than alpha says.
         own = {message.text for message in exchange.conversation.messages}
         findings = Findings.of(
             replace(trace, retrieved=tuple(each for each in trace.retrieved if each.text not in own))
         )
-        hint = exchange.reply.text if blend else findings.hint
-        return self._pair(exchange, replace(findings, hint=hint, knowledge=exchange.reply.knowledge, style=style))
+        text = {"retrieved": findings.hint, "true": exchange.reply.text, "none": ""}[hint]
+        emotion, topic = (findings.emotion, findings.topic) if labels else ("", "")
+        return self._pair(exchange, Findings(emotion, topic, text, exchange.reply.knowledge, style))
 
     def _pair(self, exchange: Exchange, findings: Findings) -> Pair:
         prompt = self._format.build(exchange.conversation.persona, exchange.context, findings)
