@@ -1,1 +1,1 @@
-"""The Gradio page: a client of the public API."""
+"""The Gradio studio: a client of the public API."""

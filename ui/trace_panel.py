@@ -1,63 +1,120 @@
 """Draws the trace of each reply as HTML."""
 
-import html
+import re
 from typing import Any
 
-CSS = """
-.why { max-height: 68vh; overflow-y: auto; font-size: 0.9rem; }
-.why details { border: 1px solid var(--border-color-primary); border-radius: 8px; padding: 8px 12px; margin: 0 0 8px; }
-.why summary { cursor: pointer; font-weight: 600; overflow: hidden; text-overflow: ellipsis; white-space: nowrap; }
-.why h4 { margin: 10px 0 2px; font-size: 0.75rem; text-transform: uppercase; color: var(--body-text-color-subdued); }
-.why p { margin: 2px 0; }
-.why .label { display: grid; grid-template-columns: 7.5em 1fr 3em; gap: 6px; align-items: center; }
-.why meter { width: 100%; }
-"""
+from ui.markup import line, text
+from ui.turns import Turn
+
+Labels = list[dict[str, Any]]
+CHART_TURNS = 8
+CHART_EMOTIONS = 4
+MOST_BARS = 5
+_OF_A_TURN = re.compile(r"turn_-(\d+)_(emotion|keywords)")  # Emp-RFT's, counted back from the last message
 
 
-def render(replies: list[dict[str, Any]]) -> str:
-    """One card for each `{text, trace}`. The newest is first, and open."""
+def render(turns: list[Turn]) -> str:
+    """How the emotion moved, then a card for each reply. The newest is open."""
+    traced = {number: turn for number, turn in enumerate(turns, 1) if turn["trace"]}
+    if not traced:
+        return line("Why each reply is what it is will appear here: emotion, topic, knowledge and timing.", "note")
     cards = [
-        f"<details{' open' if number == len(replies) else ''}><summary>{number}. {_text(reply['text'])}</summary>"
-        + "".join(f"<h4>{title}</h4>{body}" for title, body in _sections(reply["trace"]).items())
-        + "</details>"
-        for number, reply in enumerate(replies, 1)
+        f'<details name="why"{" open" if number == max(traced) else ""}>'
+        f"<summary>{number}. {text(turn['message'])}</summary>{_card(turn)}</details>"
+        for number, turn in reversed(traced.items())
     ]
-    empty = _line("Why each reply is what it is will appear here: emotion, topic, retrieved replies and knowledge.")
-    return f'<div class="why">{"".join(reversed(cards)) or empty}</div>'
+    felt = {number: turn["trace"]["emotions"] for number, turn in traced.items() if turn["trace"]["emotions"]}
+    return f'<div class="why">{_emotion_chart(felt)}<div class="cards">{"".join(cards)}</div></div>'
 
 
-def _sections(trace: dict[str, Any]) -> dict[str, str]:
-    if trace["crisis"]:
-        kind = trace["crisis"]["kind"].replace("_", "-")
-        return {"Crisis guard": _line(f"Fired ({kind}). The reply is the operator's fixed text.")}
-    if passage := trace["knowledge"]:
-        knowledge = f"{passage['text']} (Source: {passage['source']})"
-    else:
-        knowledge = "Wanted, but none was found." if trace["knowledge_wanted"] else "Not wanted."
-    sections = {
-        _text(name.replace("_", " ").capitalize()): _bars(labels) for name, labels in trace.get("details", {}).items()
-    } | {
-        "Emotion": _bars(trace["emotions"][:3]),
-        "Topic": _bars(trace["topics"][:2]),
-        "Minimum length": _line(f"{trace['min_tokens']} tokens") if trace["min_tokens"] > 1 else "",
-        "Knowledge": _line(knowledge) if trace["emotions"] and trace["topics"] else "",  # only the graph has both
-        "Retrieved replies": "".join(_line(f"{each['score']:.2f} · {each['text']}") for each in trace["retrieved"]),
+def _emotion_chart(felt: dict[int, Labels]) -> str:
+    """A row for each emotion that led at some turn, and a column for each turn."""
+    if len(felt) < 2:
+        return ""
+    numbers = list(felt)[-CHART_TURNS:]
+    leaders = list(dict.fromkeys(felt[number][0]["label"] for number in reversed(numbers)))[:CHART_EMOTIONS]
+    shares = [{each["label"]: each["probability"] for each in felt[number]} for number in numbers]
+    rows = "".join(
+        f"<tr><th>{text(emotion)}</th>{''.join(_cell(share.get(emotion)) for share in shares)}</tr>"
+        for emotion in reversed(leaders)
+    )
+    header = "".join(f"<th>{number}</th>" for number in numbers)
+    return f'<table class="moved"><tr><th><h4>Emotion by turn</h4></th>{header}</tr>{rows}</table>'
+
+
+def _cell(share: float | None) -> str:
+    return "<td></td>" if share is None else f'<td style="--share: {share:.2f}">{share:.0%}</td>'
+
+
+def _card(turn: Turn) -> str:
+    trace = turn["trace"]
+    alerts = "".join(line(each, "alert") for each in _alerts(trace))
+    fixed = trace["crisis"] or trace.get("english") is False
+    halves, wholes = ({}, {}) if fixed else (_bar_sections(trace), _text_sections(trace))
+    wholes["Time"] = "".join(_chip(f"{stage} {ms:,.0f} ms") for stage, ms in turn["milliseconds"].items())
+    return f'{alerts}<div class="halves">{_titled(halves)}</div>{_titled(wholes)}'
+
+
+def _alerts(trace: dict[str, Any]) -> list[str]:
+    alerts = []
+    if crisis := trace["crisis"]:
+        kind = crisis["kind"].replace("_", " ")
+        alerts.append(f"The crisis guard fired ({kind}). The reply is the operator's fixed text.")
+    elif trace.get("english") is False:
+        alerts.append("The message is not in English. The reply is the fixed notice.")
+    if missing := trace.get("missing"):
+        alerts.append(f"Answered without these stages, which were down: {', '.join(missing)}.")
+    return alerts
+
+
+def _bar_sections(trace: dict[str, Any]) -> dict[str, str]:
+    own = {
+        name.replace("_", " ").capitalize(): _bars(labels[:MOST_BARS])
+        for name, labels in trace.get("details", {}).items()
+        if not _OF_A_TURN.fullmatch(name)
     }
-    return {title: body for title, body in sections.items() if body}
+    return {"Emotion": _bars(trace["emotions"][:3]), "Topic": _bars(trace["topics"][:3])} | own
 
 
-def _bars(labels: list[dict[str, Any]]) -> str:
+def _text_sections(trace: dict[str, Any]) -> dict[str, str]:
+    if passage := trace["knowledge"]:
+        knowledge = line(passage["text"]) + line(f"Source: {passage['source']}", "note")
+    elif trace["knowledge_wanted"]:
+        knowledge = line("Wanted, but none was found.")
+    else:
+        knowledge = line("Not wanted.") if trace["topics"] else ""  # only the graph has topics, and a gate
+    retrieved = (f"<p><b>{each['score']:.2f}</b> {text(each['text'])}</p>" for each in trace["retrieved"])
+    return {
+        "Keywords by turn": _keywords(trace.get("details", {})),
+        "Length": line(f"At least {trace['min_tokens']} tokens") if trace["min_tokens"] > 1 else "",
+        "Knowledge": knowledge,
+        "Retrieved replies": "".join(retrieved),
+    }
+
+
+def _keywords(details: dict[str, Labels]) -> str:
+    backs = sorted({int(found[1]) for name in details if (found := _OF_A_TURN.fullmatch(name))}, reverse=True)
+    lines = []
+    for back in backs:
+        emotion = "".join(f", {each['label']}" for each in details.get(f"turn_-{back}_emotion", []))
+        words = "".join(_chip(each["label"]) for each in details.get(f"turn_-{back}_keywords", []))
+        lines.append(f"<p><b>{'You' if back % 2 else 'Listener'}{text(emotion)}</b> {words}</p>")
+    return "".join(lines)
+
+
+def _titled(sections: dict[str, str]) -> str:
     return "".join(
-        f'<div class="label"><span>{_text(each["label"])}</span>'
-        f'<meter value="{each["probability"]:.3f}"></meter><span>{each["probability"]:.0%}</span></div>'
+        f"<section><h4>{text(title)}</h4><div>{body}</div></section>" for title, body in sections.items() if body
+    )
+
+
+def _bars(labels: Labels) -> str:
+    return "".join(
+        f'<div class="bar" style="--share: {each["probability"]:.3f}">'
+        f"<span>{text(each['label'])}</span><span>{each['probability']:.0%}</span></div>"
         for each in labels
     )
 
 
-def _line(text: str) -> str:
-    return f"<p>{_text(text)}</p>"
-
-
-def _text(text: str) -> str:
-    """Braces are escaped too, since Gradio puts HTML through a template engine."""
-    return html.escape(text).replace("{", "&#123;")
+def _chip(label: str) -> str:
+    return f'<span class="chip">{text(label)}</span>'
