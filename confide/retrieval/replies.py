@@ -20,7 +20,8 @@ RETURNED = 3
 class ReplyIndex:
     def __init__(self, bundle: Bundle, *, on_gpu: bool = False) -> None:
         self._replies = list(read_json_lines(bundle.file("replies", "replies.jsonl")))
-        self._vectors = candidate_vectors(bundle, "replies", [reply["text"] for reply in self._replies])
+        examples = [reply.get("example_message") for reply in self._replies]
+        self._vectors = candidate_vectors(bundle, "replies", [reply["text"] for reply in self._replies], examples)
         self._index: faiss.Index = faiss.IndexFlatIP(self._vectors.shape[1])
         self._index.add(self._vectors)
         if on_gpu:

@@ -10,14 +10,25 @@ from confide.bundle import Bundle
 from confide.storage import cached
 from confide.understanding.encoder import Encoder
 
+EXAMPLE_WEIGHT = 2.0  # a message is more like another message than like its answer
 
-def candidate_vectors(bundle: Bundle, part: str, texts: Sequence[str]) -> np.ndarray:
+
+def candidate_vectors(
+    bundle: Bundle, part: str, texts: Sequence[str], examples: Sequence[str | None] = ()
+) -> np.ndarray:
+    """`examples` has, for each text, a message that it answers, or None."""
+
     def build(folder: Path) -> None:
         from confide.runtime import default_threads
 
         encoder = Encoder(bundle, threads=default_threads())
-        starts = tqdm(range(0, len(texts), 256), desc=f"Indexing the {part}", unit="batch")
-        np.save(folder / "vectors.npy", np.concatenate([encoder.candidates(texts[at : at + 256]) for at in starts]))
+        given = {at: example for at, example in enumerate(examples) if example}
+        everything = [*texts, *given.values()]
+        starts = tqdm(range(0, len(everything), 256), desc=f"Indexing the {part}", unit="batch")
+        encoded = np.concatenate([encoder.candidates(everything[at : at + 256]) for at in starts])
+        blended = encoded[list(given)] + EXAMPLE_WEIGHT * encoded[len(texts) :]
+        encoded[list(given)] = blended / np.linalg.norm(blended, axis=1, keepdims=True)
+        np.save(folder / "vectors.npy", encoded[: len(texts)])
 
     vectors: np.ndarray = np.load(cached(f"{part}-vectors-{bundle.key('encoder', part)}", build) / "vectors.npy")
     return vectors

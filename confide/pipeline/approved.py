@@ -1,0 +1,30 @@
+"""A `Responder` that says nothing but the reply bank's own texts, or the operator's fallback."""
+
+from collections.abc import AsyncGenerator, Awaitable, Callable
+from dataclasses import dataclass, replace
+
+from pydantic import Field
+
+from confide.config import Config
+from confide.conversation import Chat, Event, Finish, Trace
+
+
+class ApprovedSettings(Config):
+    fallback: str = Field("I'm sorry, I don't have a good answer to that. Could you put it another way?", pattern=r"\S")
+    threshold: float = Field(0.5, ge=-1, le=1)  # the least score that fits; docs/own-data.md has its measurement
+
+
+@dataclass(frozen=True)
+class ApprovedReplies:
+    analyze: Callable[[Chat], Awaitable[Trace]]
+    settings: ApprovedSettings
+
+    async def respond(self, chat: Chat) -> AsyncGenerator[Event, None]:
+        """An approved text is never cut short, so `max_tokens` and `stop` do not apply."""
+        # With the earlier turns, a message that nothing fits would get the answer to the one before it.
+        trace = await self.analyze(replace(chat, messages=chat.messages[-1:]))
+        # The reply draws on no passage, so the trace must not seem to cite one.
+        yield replace(trace, min_tokens=0, knowledge_wanted=False, knowledge=None)
+        fitting = (reply.text for reply in trace.retrieved if reply.score >= self.settings.threshold)
+        yield next(fitting, self.settings.fallback)
+        yield Finish("stop")
