@@ -1,0 +1,2 @@
+retrieval:
+  fallback: I'm sorry, I can't help with that here. Our team can, through Contact us.
