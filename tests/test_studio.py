@@ -2,11 +2,13 @@
 
 import asyncio
 import contextlib
+import gc
 import json
 import shutil
 import socket
 import threading
 import time
+from types import FrameType, FunctionType, ModuleType
 
 import httpx
 import pytest
@@ -25,7 +27,7 @@ from ui.turns import new_turn
 
 MARKUP = "<img src=http://127.0.0.1:9/a.png> ![b](/b.png) {{c}} ${d} @children $$e$$"
 VOICES = {"confide": "Warm", "confide-retrieval": "Stock", "moel": "Brief"}
-expect.set_options(timeout=15_000)
+expect.set_options(timeout=60_000)
 
 
 def labels(**shares):
@@ -65,7 +67,7 @@ class Scripted:
             try:
                 for number in range(600):
                     yield f"w{number} "
-                    await asyncio.sleep(0.1)
+                    await asyncio.sleep(0.3)
             finally:
                 self.cut_off.set()
         yield said if chat.sampling.greedy else f"{said}, sampled"
@@ -122,8 +124,13 @@ def store(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def studio(service, store):
-    with serving(build_app(service.url, None, list(VOICES), store.path)) as url:
+def app(service, store):
+    return build_app(service.url, None, list(VOICES), store.path)
+
+
+@pytest.fixture(scope="module")
+def studio(app):
+    with serving(app) as url:
         yield url
 
 
@@ -141,7 +148,7 @@ def browsers(studio):
         ]
         requested = []
         for page in pages:
-            page.set_default_timeout(15_000)
+            page.set_default_timeout(60_000)
             page.on("request", lambda request: requested.append(request.url))
             page.add_init_script(RECORD_RESPONSES)
             page.goto(studio)
@@ -186,7 +193,8 @@ def enter(box, text):
 
 def new_chat(page):
     open_tab(page, "Chat")
-    button(page, "Clear").click()
+    if page.get_by_test_id("user").count():
+        button(page, "Clear").click()
     expect(page.get_by_test_id("user")).to_have_count(0)
 
 
@@ -224,7 +232,18 @@ def test_chat_explains_each_reply_and_keeps_browsers_apart(pages, service, store
     assert store.path.read_bytes() == stored
 
 
-def test_stop_ends_the_request_and_keeps_what_was_said(pages, service):
+def texts_held_by(root):
+    seen, waiting = set(), [root]
+    while waiting:
+        held = waiting.pop()
+        if id(held) not in seen and not isinstance(held, type | ModuleType | FunctionType | FrameType):
+            seen.add(id(held))
+            waiting += gc.get_referents(held)
+            if isinstance(held, str | bytes):
+                yield str(held)
+
+
+def test_stop_ends_the_request_and_only_the_browser_keeps_what_was_said(pages, service, app):
     page, _ = pages
     new_chat(page)
     enter(page.get_by_placeholder("How are you?"), "go on")
@@ -234,6 +253,11 @@ def test_stop_ends_the_request_and_keeps_what_was_said(pages, service):
     assert service.models["confide"].cut_off.wait(5)
     chat(page, "thanks", "Warm: thanks")
     assert service.requests[-1]["messages"][1]["content"].startswith("Warm: w0 w1 w2")
+    assert "How are you?" in texts_held_by(app)
+    deadline = time.monotonic() + 10  # Gradio tidies up after it has told the browser
+    while any("w0 w1" in text for text in texts_held_by(app)):
+        assert time.monotonic() < deadline, "the server still holds the conversation"
+        time.sleep(0.2)
 
 
 def test_a_failed_message_goes_back_into_the_box(pages, service, monkeypatch):

@@ -63,6 +63,8 @@ class ChatTab:
         # Only once the event has closed, since until then a click on Retry would be ignored.
         at_rest = enabled_in_browser("false", "state.length > 0")
         answering.then(None, self._turns, [self._stop, self._retry], js=at_rest, **QUIET)
+        # In the browser, since the server's answer could arrive after the next reply has begun.
+        gr.on([self._stop.click, clear.click], None, None, self._stop, js=enabled_in_browser("false"), **QUIET)
         self._stop.click(self._at_rest, self._turns, shown, cancels=answering, **QUIET)
         clear.click(lambda: self._at_rest([]), None, shown, cancels=answering, **QUIET)
         gr.on([page.load, self._model.change], self._offer_controls, self._model, self._forced, **QUIET)
@@ -117,7 +119,4 @@ class ChatTab:
         return self._said(turns) | {self._panel: trace_panel.render(turns)}
 
     def _at_rest(self, turns: list[Turn] | None) -> Updates:
-        return self._explained(turns or []) | {
-            self._stop: gr.update(interactive=False),
-            self._retry: gr.update(interactive=bool(turns)),
-        }
+        return self._explained(turns or []) | {self._retry: gr.update(interactive=bool(turns))}

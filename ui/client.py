@@ -11,7 +11,7 @@ from typing import Any
 import httpx
 
 Request = dict[str, Any]
-SECONDS_BETWEEN_UPDATES = 0.05  # a redraw for every token would cost more than the token
+SECONDS_BETWEEN_UPDATES = 0.08  # a redraw for every token would cost more than the token
 NO_ANSWER = "the service did not answer; try again"
 BUSY = "the service is busy; try again in a moment"
 
@@ -38,8 +38,10 @@ class Reply:
 class ChatClient:
     def __init__(self, url: str, api_key: str | None) -> None:
         headers = {"Authorization": f"Bearer {api_key}"} if api_key else {}
+        # An idle connection would hold on to the context that opened it, and so to that conversation.
+        limits = httpx.Limits(max_keepalive_connections=0)
         # A proxy named in the environment must not see conversations on their way across this machine.
-        self._http = httpx.AsyncClient(base_url=url, headers=headers, timeout=120, trust_env=False)
+        self._http = httpx.AsyncClient(base_url=url, headers=headers, timeout=120, limits=limits, trust_env=False)
 
     async def controls(self, model: str) -> dict[str, list[str]]:
         """What a request may force. None are offered while the service is down."""

@@ -30,7 +30,7 @@ class CompareTab:
 
         shown = [self._box, self._table, self._rounds, self._stop]
         inputs = {self._box, self._models, self._rounds, *self._settings.inputs}
-        answering = self._box.submit(self._answer, inputs, shown, **QUIET)
+        answering = gr.on(self._box.submit, self._answer, inputs, shown, **QUIET)
         at_rest = enabled_in_browser("false")
         answering.then(None, None, self._stop, js=at_rest, **QUIET)
         gr.on([self._stop.click, clear.click], None, None, self._stop, js=at_rest, cancels=answering, **QUIET)

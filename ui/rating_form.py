@@ -15,6 +15,7 @@ from ui.markup import bubbles, columns, line, warn
 from ui.rating_desk import RatingDesk
 from ui.sessions import in_browser
 
+Action = Callable[[Values, dict[str, Any]], Awaitable[Updates]]
 INSTRUCTIONS = {
     "scales": "Score the last reply: 1 is not at all, 3 is somewhat, and 5 is very much.",
     "replies": "Two models answered the same conversation. Choose the better reply.",
@@ -59,7 +60,7 @@ class RatingForm:
         # `item` is an id, `order` says which candidates are A and B, and `draft` whether the rater typed it.
         self._state = in_browser({})
 
-        actions = {skip: self._skip, save: self._save, self._box: self._say}
+        actions: dict[object, Action] = {skip: self._skip, save: self._save, self._box: self._say}
 
         async def act(values: Values, event: gr.EventData) -> Updates:
             return await self._attempt(actions[event.target], values)
@@ -70,7 +71,7 @@ class RatingForm:
         triggers = [skip.click, save.click, self._box.submit]
         gr.on(triggers, act, inputs, outputs, show_progress_on=self._shown, api_visibility="private")
 
-    async def _attempt(self, action: Callable[[Values, dict[str, Any]], Awaitable[Updates]], values: Values) -> Updates:
+    async def _attempt(self, action: Action, values: Values) -> Updates:
         state = values[self._state] or {}
         try:
             rater_name(values[self._rater] or "")

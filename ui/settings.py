@@ -13,7 +13,7 @@ class Settings:
         with gr.Accordion("Persona and decoding", open=False):
             self._persona = gr.Textbox(label="Persona", placeholder="You are Mo, a retired bus driver.", max_lines=4)
             with gr.Row():
-                self._temperature = _slider("Temperature", 0, 2, 0, 0.05, "0 gives the same reply every time")
+                self._temperature = _slider("Temperature", 0, 2, 0, 0.05, "0 is greedy, unless Best of is above 1")
                 self._top_p = _slider("Top-p", 0.05, 1, 1, 0.05, "The share of likely words to draw from")
                 self._best_of = _slider("Best of", 1, 20, 1, 1, "Samples to draw and rank")
             with gr.Row():

@@ -44,7 +44,7 @@ CSS = """
 .why .moved { width: 100%; margin: 0 0 8px; table-layout: fixed; font-size: 0.8rem; }
 .why .moved, .why .moved :is(tr, th, td) { border: 0 !important; }
 .why .moved :is(th, td) { padding: 2px 0 !important; text-align: center; font-weight: 400; }
-.why .moved th:first-child { width: 10em; text-align: left; }
+.why .moved th:first-child { width: 10em; }
 .why .moved td { background: rgb(20 184 166 / calc(0.06 + var(--share, 0) * 0.7)); }
 
 @media (max-width: 640px) { .why .cards { max-height: none; } }

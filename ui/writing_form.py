@@ -90,7 +90,7 @@ class WritingForm:
         messages, sources = [*state["messages"], reply], [*state["sources"], source]
         writing = Writing(state["id"], values[self._rater], (values[self._persona] or "").strip(), messages, sources)
         await asyncio.to_thread(self._store.save_writing, writing)
-        saved = state | {"messages": messages, "sources": sources, "offered": {}, "used": None}
+        saved: dict[str, Any] = state | {"messages": messages, "sources": sources, "offered": {}, "used": None}
         return self._view(saved) | {self._listener: ""}
 
     def _view(self, state: dict[str, Any]) -> Updates:
