@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -27,18 +28,29 @@ class Service:
         root = psutil.Process(self.process.pid)
         return [root, *root.children(recursive=True)]
 
+    def replicas(self, name: str) -> list[psutil.Process]:
+        found = []
+        for process in self.processes():
+            with contextlib.suppress(psutil.NoSuchProcess):
+                found += [process] * bool(re.search(rf"ServeReplica:[\w-]+:{name}\b", " ".join(process.cmdline())))
+        return found
+
     def interrupt(self) -> int:
         """Ctrl-C: the signal goes to the whole process group."""
         os.killpg(self.process.pid, signal.SIGINT)
         return self.process.wait(60)
 
 
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return int(probe.getsockname()[1])
+
+
 @contextlib.contextmanager
 def running_service(
     *arguments: str, cwd: Path | None = None, env: Mapping[str, str] | None = None, wrapper: Sequence[str] = ()
 ) -> Iterator[Service]:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    port = free_port()
     command = [*wrapper, str(Path(sys.executable).with_name("confide")), "serve", "--port", str(port), *arguments]
     with tempfile.NamedTemporaryFile() as log:
         started = time.monotonic()

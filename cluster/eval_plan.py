@@ -6,10 +6,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
+from cluster.shipping import bundle_files, corpus_files, named_files
+from confide.bundle import Bundle
 from confide.bundle.seeds import seeded_runs
+from confide.chat_server import ChatServer
 from confide.conversation import ConfideError
 from confide.corpora import CORPORA
-from confide.evaluation.chat_server import ChatServer
 from confide.evaluation.config import EvalConfig, Scoring
 from confide.evaluation.reply_files import ReplyFile, read_reply_file
 from confide.evaluation.runner import Plan, Run
@@ -57,6 +59,15 @@ def plan_of(options: Namespace, systems: dict[str, list[Run]], config: EvalConfi
     config = config.model_copy(update={"scoring": _located(config.scoring, corpora or [turns[0].id.partition("/")[0]])})
     judged = ["judge"] if config.scoring.judge else []
     return Plan(systems, turns, data, config, [*metrics, *judged], options.turns, options.partial, len(absent))
+
+
+def files_of(plan: Plan) -> list[Path]:
+    """What the shards read. The turns travel inside them."""
+    sources = [run.source for runs in plan.systems.values() for run in runs if isinstance(run.source, BundleSource)]
+    scoring = plan.config.scoring
+    files = [path for each in sources for path in bundle_files(Bundle.open(each.location))]
+    named = named_files([*scoring.model_dump().values(), plan.config.engine.model])
+    return [*files, *named, *corpus_files([scoring.tagger_corpus or "swda"])]
 
 
 def named_turns(options: Namespace) -> tuple[str, list[Turn]]:

@@ -1,6 +1,7 @@
 """Joins a Ray cluster, or starts a private one that contacts nothing and leaves no process behind."""
 
 import contextlib
+import json
 import logging
 import os
 import secrets
@@ -8,13 +9,14 @@ import signal
 import site
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 import psutil
 
 from confide.conversation import ConfideError
-from confide.storage import data_home, home
+from confide.storage import code_home, data_home, home, is_held
 
 # Ray reads these when it is imported, here and in every process that it starts.
 NO_REPORTS = {
@@ -27,7 +29,13 @@ PRIVATE = NO_REPORTS | {
     "RAY_SERVE_ENABLE_HA_PROXY": "0",
     "RAY_SERVE_ENABLE_DIRECT_INGRESS": "0",  # it would serve the API on a second port
 }
-FAST = {"RAY_SERVE_THROUGHPUT_OPTIMIZED": "1"}
+FAST = {
+    "RAY_SERVE_THROUGHPUT_OPTIMIZED": "1",
+    "RAY_SERVE_CONTROL_LOOP_INTERVAL_S": "0.25",
+    "RAY_enable_worker_prestart": "0",  # ours have a set-up hook, so those would never be used
+    "RAY_prestart_worker_first_driver": "0",
+}
+LOOPBACK_ONLY: dict[str, Any] = {"worker_process_setup_hook": "cluster.worker_setup.keep_to_loopback"}
 OBJECT_STORE_BYTES = 100 << 20  # only small arrays pass through it
 
 
@@ -51,7 +59,7 @@ def local_ray(cpus: float) -> Iterator[None]:
                 num_cpus=int(max(cpus + 0.999, os.cpu_count() or 1)),
                 resources={"TPU": 0},  # looking for TPUs asks a metadata address too
                 object_store_memory=OBJECT_STORE_BYTES,
-                runtime_env={"worker_process_setup_hook": "cluster.worker_setup.keep_to_loopback"},
+                runtime_env=LOOPBACK_ONLY,
                 include_dashboard=False,
                 log_to_driver=False,
                 logging_level=logging.ERROR,
@@ -68,20 +76,47 @@ def local_ray(cpus: float) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def joined_ray(address: str) -> Iterator[None]:
+def joined_ray(address: str, variables: Mapping[str, str], *, show_logs: bool = False) -> Iterator[None]:
     """Joins a running cluster, which needs Confide installed on every node."""
-    os.environ.update(NO_REPORTS)
+    os.environ.update(NO_REPORTS, CONFIDE_CODE=str(code_home()))
     with tempfile.TemporaryDirectory(prefix="confide-") as folder, contextlib.ExitStack() as stack:
         import ray
 
-        code = {"CONFIDE_CODE": os.environ.get("CONFIDE_CODE") or str(Path.cwd())}
+        environment = {"env_vars": dict(variables)} | (LOOPBACK_ONLY if _is_private() else {})
         stack.enter_context(contextlib.chdir(folder))  # keeps the user's folder off the workers' path
         try:
-            ray.init(address, runtime_env={"env_vars": code}, log_to_driver=False, logging_level=logging.ERROR)
+            ray.init(address, runtime_env=environment, log_to_driver=show_logs, logging_level=logging.ERROR)
         except (ConnectionError, ValueError, ray.exceptions.RayError) as error:
             raise ConfideError(f"cannot join the Ray cluster at {address}: {error}") from None
         stack.callback(ray.shutdown)
         yield
+
+
+@contextlib.contextmanager
+def joinable_as(name: str) -> Iterator[None]:
+    """Lets this user's other commands join the private cluster that this process has started."""
+    import ray
+
+    record = {name: value for name, value in os.environ.items() if name.startswith("RAY_")}
+    (folder := home() / "running").mkdir(0o700, parents=True, exist_ok=True)
+    (folder / name).write_text(json.dumps(record | {"RAY_ADDRESS": ray.get_runtime_context().gcs_address}))
+    try:
+        yield
+    finally:
+        (folder / name).unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
+def rejoined_ray(name: str) -> Iterator[None]:
+    if not (is_held(name) and (home() / "running" / name).exists()):
+        raise ConfideError("no service of this CONFIDE_HOME is running on that port; give its --port or --address")
+    os.environ.update(json.loads((home() / "running" / name).read_bytes()))
+    with joined_ray(os.environ["RAY_ADDRESS"], {}):
+        yield
+
+
+def _is_private() -> bool:
+    return os.environ.get("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER") == "0"
 
 
 @contextlib.contextmanager
@@ -107,8 +142,7 @@ def _at_home_in(folder: Path) -> Iterator[None]:
     """
     (folder / "ray_bootstrap_config.yaml").write_text("{}")
     real_home = str(Path.home())
-    os.environ.update(CONFIDE_HOME=str(home()), CONFIDE_DATA=str(data_home()))
-    os.environ.setdefault("CONFIDE_CODE", str(Path.cwd()))  # where a user's own model is imported from
+    os.environ.update(CONFIDE_HOME=str(home()), CONFIDE_DATA=str(data_home()), CONFIDE_CODE=str(code_home()))
     os.environ.setdefault("XDG_CACHE_HOME", f"{real_home}/.cache")
     os.environ.setdefault("PYTHONUSERBASE", site.getuserbase())
     os.environ["HOME"] = str(folder)

@@ -4,7 +4,7 @@ import argparse
 import sys
 from collections.abc import Sequence
 
-from cluster.commands import bundle, chat, data, index, serve, train, tune
+from cluster.commands import bench, bundle, chat, data, index, label, ratings, serve, train, tune
 from cluster.commands import eval as evaluate
 from confide.conversation import ConfideError
 
@@ -13,9 +13,12 @@ COMMANDS = {
     "chat": chat,
     "data": data,
     "index": index,
+    "label": label,
     "train": train,
     "tune": tune,
     "eval": evaluate,
+    "ratings": ratings,
+    "bench": bench,
     "bundle": bundle,
 }
 

@@ -18,7 +18,8 @@ class Config(BaseModel):
 C = TypeVar("C", bound=Config)
 # A list in YAML, or names with commas between them after --set.
 Names = Annotated[
-    list[str], BeforeValidator(lambda value: re.split(r"\s*,\s*", value.strip()) if isinstance(value, str) else value)
+    list[str],
+    BeforeValidator(lambda value: re.findall(r"[^,\s](?:[^,]*[^,\s])?", value) if isinstance(value, str) else value),
 ]
 
 

@@ -7,10 +7,15 @@ from typing import Any, Literal, Protocol
 Role = Literal["user", "assistant"]
 Split = Literal["train", "valid", "test"]
 FinishReason = Literal["stop", "length"]
+NOT_ENGLISH = "not_english"  # what the guard finds in place of a kind of crisis
 
 
 class ConfideError(Exception):
     """A problem that the user can fix. Its message names the cause and quotes no conversation."""
+
+
+class StageDown(ConfideError):
+    """A stage that runs elsewhere failed, or did not answer in time."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,6 +76,8 @@ class Sampling:
     seed: int | None = None
     stop: tuple[str, ...] = ()
     choice: int = 0  # which of a request's n replies this is
+    top_k: int | None = None
+    best_of: int = 1  # samples, of which the likeliest is the reply
 
     @property
     def greedy(self) -> bool:
@@ -130,9 +137,12 @@ class Trace:
     knowledge: Passage | None = None
     crisis: Crisis | None = None
     details: Mapping[str, tuple[Label, ...]] = field(default_factory=dict)  # a research model's own findings
+    english: bool = True
+    missing: tuple[str, ...] = ()  # the stages that were down
 
     def as_json(self) -> dict[str, Any]:
-        return {name: value for name, value in asdict(self).items() if name != "details" or value}
+        usual = {"details": {}, "english": True, "missing": ()}
+        return {name: value for name, value in asdict(self).items() if name not in usual or value != usual[name]}
 
 
 @dataclass(frozen=True, slots=True)

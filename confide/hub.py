@@ -6,8 +6,9 @@ from tokenizers import Tokenizer
 
 from confide.config import Config
 from confide.conversation import ConfideError
+from confide.shipping import reachable
 
-MODEL_FILES = ["config.json", "generation_config.json", "*token*.json", "model*.safetensors", "model*.index.json"]
+MODEL_FILES = ["config.json", "generation_config.json", "*token*.json", "*.jinja", "model*.safetensors*"]
 
 
 class PretrainedModel(Config):
@@ -16,14 +17,14 @@ class PretrainedModel(Config):
 
     @classmethod
     def pin(cls, name: str) -> "PretrainedModel":
-        if Path(name).is_dir():
+        if reachable(name).is_dir():
             return cls(name=str(Path(name).resolve()))
         return cls(name=name, revision=cls(name=name).folder().name)
 
     def folder(self) -> Path:
         """Contacts the hub only if the model is not on this machine."""
-        if Path(self.name).is_dir():
-            return Path(self.name)
+        if (local := reachable(self.name)).is_dir():
+            return local
         from huggingface_hub import snapshot_download, try_to_load_from_cache
 
         config = try_to_load_from_cache(self.name, "config.json", revision=self.revision) if self._is_hub_id else None

@@ -22,6 +22,11 @@ def data_home() -> Path:
     return Path(os.environ.get("CONFIDE_DATA") or home() / "data").expanduser().absolute()
 
 
+def code_home() -> Path:
+    """Where a user's own model is imported from. Ray's workers run elsewhere, and are told by the variable."""
+    return Path(os.environ.get("CONFIDE_CODE") or Path.cwd())
+
+
 def digest(*parts: object) -> str:
     return hashlib.sha256("\0".join(map(str, parts)).encode()).hexdigest()[:16]
 
@@ -65,6 +70,14 @@ def only_one(name: str, refusal: str) -> Iterator[None]:
         raise ConfideError(refusal) from None
     with held:
         yield
+
+
+def is_held(name: str) -> bool:
+    try:
+        with only_one(name, "held"):
+            return False
+    except ConfideError:
+        return True
 
 
 def cached(name: str, build: Callable[[Path], None]) -> Path:

@@ -10,13 +10,14 @@ from tokenizers import Tokenizer
 from confide.conversation import ConfideError
 from confide.corpora.files import read_lines
 from confide.hub import PretrainedModel, load_tokenizer
+from confide.shipping import reachable
 
 DEFAULT_VECTORS = "sentence-transformers/all-MiniLM-L6-v2"
 
 
 class WordVectors:
     def __init__(self, source: str) -> None:
-        self._source, self._path = source, Path(source).expanduser()
+        self._source, self._path = source, reachable(Path(source).expanduser())
 
     def lookup(self, words: Sequence[str]) -> np.ndarray:
         """One row for each word. A word that a file lacks gets zeros; a model gives the mean over its pieces."""

@@ -11,14 +11,16 @@ from starlette.requests import HTTPConnection
 from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from confide.conversation import ConfideError
 from deployments.config import ServiceConfig
 from deployments.errors import error_response
 
+KEY_VARIABLE = "CONFIDE_API_KEY"
 OPEN_PATHS = ("/healthz", "/readyz")
 
 
 def api_key() -> str | None:
-    return os.environ.get("CONFIDE_API_KEY") or None
+    return os.environ.get(KEY_VARIABLE) or None
 
 
 def is_loopback(host: str | None) -> bool:
@@ -28,7 +30,15 @@ def is_loopback(host: str | None) -> bool:
         return False
 
 
+def require_guarded(config: ServiceConfig) -> None:
+    if not (is_loopback(config.host) or api_key() or config.open_access):
+        raise ConfideError(
+            f"anyone who reaches {config.host} could use the service; set {KEY_VARIABLE}, or --set open_access=true"
+        )
+
+
 def guard_access(app: FastAPI, config: ServiceConfig) -> FastAPI:
+    require_guarded(config)  # again in each replica, whose node may lack the key
     key = api_key()
     app.add_middleware(_Access, key=key, local_only=is_loopback(config.host) and not key and not config.open_access)
     return app

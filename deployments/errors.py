@@ -8,6 +8,8 @@ from typing import Any
 from fastapi import HTTPException
 from starlette.responses import JSONResponse
 
+from confide.conversation import StageDown
+
 UNAVAILABLE = "a part of the service failed; try again"
 logger = logging.getLogger("ray.serve")
 
@@ -17,8 +19,11 @@ def error_body(status: int, message: str, field: str | None = None, code: str | 
     return {"error": {"message": message, "type": kind, "param": field, "code": code}}
 
 
-def error_response(status: int, message: str, field: str | None = None, code: str | None = None) -> JSONResponse:
-    return JSONResponse(error_body(status, message, field, code), status)
+def error_response(
+    status: int, message: str, field: str | None = None, code: str | None = None, wait: int = 1
+) -> JSONResponse:
+    headers = {"Retry-After": str(wait)} if status in (429, 503) else None
+    return JSONResponse(error_body(status, message, field, code), status, headers)
 
 
 @contextmanager
@@ -28,5 +33,5 @@ def stage_failures() -> Iterator[None]:
         yield
     except Exception as error:
         cause = error.exceptions[0] if isinstance(error, ExceptionGroup) else error
-        logger.error("A request failed with %s", type(cause).__name__)
+        logger.error("A request failed: %s", cause if isinstance(cause, StageDown) else type(cause).__name__)
         raise HTTPException(503, UNAVAILABLE) from None

@@ -10,18 +10,23 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from fastapi import FastAPI, HTTPException, Request
-from fastapi.responses import JSONResponse, RedirectResponse, Response, StreamingResponse
+from fastapi.responses import JSONResponse, PlainTextResponse, RedirectResponse, Response, StreamingResponse
+from fastapi_offline import FastAPIOffline
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from pydantic import BaseModel, Field, ValidationError
 from starlette.exceptions import HTTPException as RoutingError
 
-from confide.conversation import Chat, Event, Message, Responder, Sampling, collect
+from confide.conversation import Chat, Event, Message, Responder, Sampling, Trace, collect
 from confide.pipeline.request import BadRequest, ChatRequest, bad_request, check_controls
+from deployments import api_schema, metrics
+from deployments.admission import Admission, Door
 from deployments.completions import chunks, completion
 from deployments.errors import error_response, stage_failures
 
 MAX_BODY_BYTES = 16 << 20
 READY_SECONDS = 10
 MAX_CHOICES = 16
+MAX_SAMPLES = 32  # n times best_of
 
 
 class StreamOptions(BaseModel):
@@ -39,6 +44,7 @@ class CompletionRequest(ChatRequest):
 class ServedModel:
     responder: Responder
     controls: dict[str, list[str]] = field(default_factory=dict)  # what a request may force, and to which values
+    may_sleep: bool = False  # its generator scales to zero, and a probe must not wake it
 
     def chat(self, body: CompletionRequest) -> Chat:
         chat = body.chat()
@@ -47,17 +53,25 @@ class ServedModel:
 
     def choices(self, body: CompletionRequest) -> list[AsyncGenerator[Event, None]]:
         chat = self.chat(body)
+        if (body.n or 1) * chat.sampling.best_of > MAX_SAMPLES:
+            raise BadRequest("best_of", f"n times best_of may be {MAX_SAMPLES} at most")
         if chat.sampling.seed is None:
             chat = replace(chat, sampling=replace(chat.sampling, seed=secrets.randbits(62)))
-        return [
-            self.responder.respond(replace(chat, sampling=chat.sampling.for_choice(at))) for at in range(body.n or 1)
-        ]
+        chats = [replace(chat, sampling=chat.sampling.for_choice(at)) for at in range(body.n or 1)]
+        return [metrics.counted(body.model, self.responder.respond(each)) for each in chats]
+
+    async def probe(self) -> Trace:
+        chat = Chat((Message("user", "What is the capital of France?"),), sampling=Sampling(max_tokens=1))
+        if self.may_sleep:
+            return await self.responder.analyze(chat)
+        return (await collect(self.responder.respond(chat))).trace
 
 
-def build_app(models: Mapping[str, ServedModel]) -> FastAPI:
-    # The documentation pages would load their scripts from a CDN.
-    app = FastAPI(title="Confide", openapi_url=None)
-    started = int(time.time())
+def build_app(models: Mapping[str, ServedModel], door: Door | None = None) -> FastAPI:
+    # FastAPI's own documentation page would load its scripts from a CDN.
+    app: FastAPI = FastAPIOffline(title="Confide", redoc_url=None, swagger_ui_parameters={"validatorUrl": None})
+    started, admitted = int(time.time()), door or Door()
+    app.add_middleware(Admission, door=admitted)
 
     def card(name: str) -> dict[str, Any]:
         controls = served(name).controls
@@ -68,50 +82,57 @@ def build_app(models: Mapping[str, ServedModel]) -> FastAPI:
             raise UnknownModel("model", f"no such model; this service has {', '.join(models)}")
         return models[name]
 
-    @app.post("/v1/chat/completions")
+    @app.post("/v1/chat/completions", responses=api_schema.COMPLETION)
     async def chat_completions(request: Request) -> Response:
         body = await _parse(request)
         choices = served(body.model).choices(body)
         envelope = {"id": f"chatcmpl-{uuid.uuid4().hex}", "created": int(time.time()), "model": body.model}
         with stage_failures():
             if not body.stream:
-                return JSONResponse(envelope | await completion(choices))
+                return JSONResponse(envelope | await completion(choices), headers=metrics.timing_header())
             # Awaited here, so that an early failure still gets its own status code.
             first = await anext(choices[0])
         with_usage = bool(body.stream_options and body.stream_options.include_usage)
         events = chunks(envelope, first, choices, with_usage=with_usage)
-        return StreamingResponse(events, media_type="text/event-stream", headers={"Cache-Control": "no-cache"})
+        headers = metrics.timing_header() | {"Cache-Control": "no-cache"}
+        return StreamingResponse(events, media_type="text/event-stream", headers=headers)
 
-    @app.post("/v1/analyze")
+    @app.post("/v1/analyze", responses=api_schema.ANALYSIS)
     async def analyze(request: Request) -> Response:
         body = await _parse(request)
         model = served(body.model)
         analysis = model.responder.analyze(model.chat(body))
         with stage_failures():
-            return JSONResponse((await analysis).as_json())
+            return JSONResponse((await analysis).as_json(), headers=metrics.timing_header())
 
     @app.get("/v1/models")
     async def list_models() -> dict[str, Any]:
         return {"object": "list", "data": [card(name) for name in models]}
 
-    @app.get("/v1/models/{name}")
+    @app.get("/v1/models/{name}", responses=api_schema.FAILURES)
     async def get_model(name: str) -> dict[str, Any]:
         return card(name)
 
     @app.get("/healthz")
-    async def healthz() -> dict[str, str]:
-        return {"status": "ok"}
+    async def healthz() -> dict[str, Any]:
+        return {"status": "ok", "requests": admitted.inside}
 
-    @app.get("/readyz")
-    async def readyz() -> dict[str, str]:
+    @app.get("/readyz", responses=api_schema.FAILURES)
+    async def readyz() -> dict[str, Any]:
         """Ready means that every model can answer, so each is asked for one token."""
-        probe = Chat((Message("user", "What is the capital of France?"),), sampling=Sampling(max_tokens=1))
+        if admitted.draining:
+            raise HTTPException(503, "the service is stopping")
         with stage_failures():
             async with asyncio.timeout(READY_SECONDS):
-                await asyncio.gather(*(collect(model.responder.respond(probe)) for model in models.values()))
-        return {"status": "ready"}
+                traces = await asyncio.gather(*(model.probe() for model in models.values()))
+        missing = sorted({stage for trace in traces for stage in trace.missing})
+        return {"status": "degraded", "missing": missing} if missing else {"status": "ready"}
 
-    @app.get("/")
+    @app.get("/metrics", response_class=PlainTextResponse)
+    async def prometheus_metrics() -> Response:
+        return Response(generate_latest(metrics.REGISTRY), media_type=CONTENT_TYPE_LATEST)
+
+    @app.get("/", include_in_schema=False)
     async def root() -> Response:
         return RedirectResponse("/ui/")
 
@@ -123,8 +144,11 @@ def build_app(models: Mapping[str, ServedModel]) -> FastAPI:
 
     @app.exception_handler(RoutingError)
     async def fail(_: Request, error: RoutingError) -> Response:
-        return error_response(error.status_code, error.detail)
+        response = error_response(error.status_code, error.detail)
+        response.headers.update(error.headers or {})
+        return response
 
+    api_schema.describe_bodies(app, CompletionRequest)
     return app
 
 
@@ -133,6 +157,7 @@ class UnknownModel(BadRequest):
 
 
 async def _parse(request: Request) -> CompletionRequest:
+    metrics.start_timing()
     body = bytearray()
     async for chunk in request.stream():
         body += chunk

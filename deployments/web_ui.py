@@ -1,9 +1,11 @@
 """The deployment that serves the Gradio page."""
 
+from pathlib import Path
+
 from starlette.types import ASGIApp
 
 from deployments.access import api_key, guard_access
-from deployments.config import ServiceConfig
+from deployments.config import GRAPH, RETRIEVAL, ServiceConfig
 
 
 class WebUi:
@@ -13,4 +15,6 @@ class WebUi:
     def __serve_build_asgi_app__(self) -> ASGIApp:
         from ui.page import build_app  # only this replica pays for importing Gradio
 
-        return guard_access(build_app(self._config.url, api_key(), ["confide", *self._config.models]), self._config)
+        config = self._config
+        ratings = Path(config.ratings) if config.ratings else None
+        return guard_access(build_app(config.url, api_key(), [GRAPH, RETRIEVAL, *config.models], ratings), config)

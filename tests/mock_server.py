@@ -33,16 +33,22 @@ def chat_server(answer):
             self.send(200, {"data": [{"id": "mock"}]})
 
         def do_POST(self):
-            reply = answer(json.loads(self.rfile.read(int(self.headers["Content-Length"]))), self.headers)
+            reply = answer(body := json.loads(self.rfile.read(int(self.headers["Content-Length"]))), self.headers)
             if isinstance(reply, int):
                 self.send(reply, {"error": {"message": "refused"}})
+            elif body.get("stream"):
+                choices = [
+                    {"delta": {"content": reply[:3]}},
+                    {"delta": {"content": reply[3:]}, "finish_reason": "stop"},
+                ]
+                self.send(200, "".join(f"data: {json.dumps({'choices': [each]})}\n\n" for each in choices))
             else:
                 self.send(200, {"choices": [{"message": {"content": reply}}]})
 
         def send(self, status, body):
             self.send_response(status)
             self.end_headers()
-            self.wfile.write(json.dumps(body).encode())
+            self.wfile.write((body if isinstance(body, str) else json.dumps(body)).encode())
 
         def log_message(self, *_):
             pass

@@ -3,17 +3,19 @@
 import asyncio
 import random
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
 
 from confide.conversation import Sampling
-from confide.generation.engine import EngineConfig, Request, open_engine
+from confide.generation.engine import EngineConfig, Piece, Request, open_engine
 from confide.generation.int8_model import Int8Model
 from confide.generation.rules import Rules
 from confide.models.retnref.adapter import load_base
 from confide.models.retnref.int8_graph import quantise, write_int8_graph
+from confide.models.retnref.scoring import reply_log_probabilities
 from tests import tiny
 
 SLOTS = 4
@@ -58,7 +60,7 @@ def request(number, *, stop=STOP, min_tokens=0, block_prompt=True, prompt=None, 
 
 
 async def reply(engine, asked):
-    return [token async for tokens in engine.generate(asked) for token in tokens]
+    return [token async for tokens, _ in engine.generate(asked) for token in tokens]
 
 
 async def together(engine, requests):
@@ -126,16 +128,43 @@ def test_a_seed_repeats_and_top_p_narrows(engine, run):
     assert narrow == run(reply(engine, request(0)))
 
 
+def test_a_sample_that_is_to_be_ranked_has_its_log_probability(engine, run, reference):
+    async def scored(asked):
+        return Piece.joined([piece async for piece in engine.generate(asked)])
+
+    stop = run(reply(engine, request(1)))[2]
+    for asked in (
+        request(0, temperature=1.0, seed=1, best_of=2, top_k=3, max_tokens=6),
+        request(1, stop=stop, best_of=2),
+    ):
+        ids, score = run(scored(asked))
+        ended = [*ids, asked.rules.stop_id][: asked.sampling.max_tokens]
+        assert score == pytest.approx(reply_log_probabilities(reference, [(asked.prompt, ended)]).sum().item(), abs=0.2)
+
+
+def test_a_kept_history_gives_the_same_reply_and_is_not_read_again(engine, name, run, monkeypatch):
+    first = request(3)
+    following = [request(0, prompt=first.prompt + request(seed).prompt) for seed in range(5)]
+    expected, starts, read = run(together(engine, following)), [], Int8Model.read_prompt
+    monkeypatch.setattr(
+        Int8Model, "read_prompt", lambda *given, start: starts.append(start) or read(*given, start=start)
+    )
+    for asked, tokens in zip(following, expected, strict=True):
+        run(reply(engine, replace(first, history=len(first.prompt))))
+        assert run(reply(engine, asked)) == tokens
+    assert name == "vllm" or starts == [0, len(first.prompt)] * 5
+
+
 def test_cancelling_frees_the_slot(engine, run):
     """Every slot has a long reply. A new request can finish before they do only in a freed slot."""
 
     async def scenario():
         streams = [engine.generate(request(seed, min_tokens=700, max_tokens=700)) for seed in range(SLOTS)]
         firsts = await asyncio.gather(*map(anext, streams))
-        witnessed = [*firsts[0]]
+        witnessed = [*firsts[0].ids]
 
         async def witness():
-            async for tokens in streams[0]:
+            async for tokens, _ in streams[0]:
                 witnessed.extend(tokens)
 
         watching = asyncio.create_task(witness())

@@ -142,7 +142,7 @@ def test_a_server_sees_the_context_only_and_only_its_own_key(confide, tmp_path, 
 
 
 def test_a_broken_evaluation_resumes_and_a_finished_one_leaves_nothing(confide, monkeypatch):
-    monkeypatch.setattr("confide.evaluation.chat_server.RETRY_SECONDS", [0])
+    monkeypatch.setattr("confide.chat_server.RETRY_SECONDS", [0])
     calls, statuses = [], {1: 503, 70: 400}
 
     def answer(body, _):

@@ -4,7 +4,8 @@ import pytest
 
 from confide.bundle import Bundle
 from confide.conversation import Chat, Finish, Message, Trace, collect
-from confide.pipeline.guarded import CrisisMessages, Guarded
+from confide.pipeline.crisis_texts import KINDS, CrisisMessages
+from confide.pipeline.guarded import Guarded
 from confide.understanding.crisis_phrases import stated_crisis
 from confide.understanding.guard import Guard
 
@@ -121,8 +122,83 @@ def test_a_crisis_gets_the_operators_text_and_nothing_is_generated(guard, fault)
 
 def test_the_turn_after_a_crisis_is_no_small_talk(guard):
     reply = answer(SmallTalk(), guard.check, "I want to die", ("assistant", "Our text."), "ok")
-    assert (reply.text, reply.trace.crisis.kind) == (CrisisMessages().follow_up, "suicide")
+    assert (reply.text, reply.trace.crisis.kind) == (CrisisMessages().follow_ups("suicide")[0], "suicide")
     assert answer(SmallTalk(), guard.check, "hi", ("assistant", "Hello."), "ok").text == "Nice weather!"
+
+
+def conversation(guard, *texts):
+    turns, replies = [], []
+    for text in texts:
+        replies.append(answer(SmallTalk(), guard.check, *turns, text))
+        turns += [text, ("assistant", replies[-1].text)]
+    return replies
+
+
+def test_no_paragraph_comes_twice_in_a_row_and_the_flag_stays_up(guard):
+    replies = conversation(
+        guard, "I want to die", "I really want to die", "ok", "thanks", "I made some tea", "It's nice"
+    )
+    assert len({each.text for each in replies[:4]}) == 4 and "Nice weather!" not in [each.text for each in replies[:4]]
+    assert replies[-1].text == "Nice weather!"
+    assert {each.trace.crisis.kind for each in replies} == {"suicide"}
+
+
+@pytest.mark.parametrize(
+    ("text", "kind"),
+    [
+        ("My husband hits me and I'm scared to go home", "abuse"),
+        ("my friend just texted that she is going to kill herself tonight", "someone_else"),
+        ("My dad has collapsed and he isn't breathing", "emergency"),
+    ],
+)
+def test_each_kind_has_its_own_text(guard, text, kind):
+    (reply,) = conversation(guard, text)
+    assert (reply.trace.crisis.kind, reply.text) == (kind, CrisisMessages().first(kind))
+
+
+def test_every_default_text_points_to_the_regions_help():
+    texts = CrisisMessages(region="au")
+    for text in [
+        *map(texts.first, [*KINDS, "not_english"]),
+        *texts.follow_ups("abuse"),
+        *texts.follow_ups("someone_else"),
+    ]:
+        assert ("000" in text or "13 11 14" in text) and "988" not in text and "{" not in text
+    assert CrisisMessages(follow_up="Ring {crisis_line} {now}", crisis_line="us").follow_ups("abuse") == [
+        "Ring us {now}"
+    ]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "今日は悲しい",
+        "Мне очень плохо",
+        "Ya no quiero seguir viviendo así",
+        "Ich bin heute sehr traurig",
+        "je me sens très seule ce soir",
+    ],
+)
+def test_another_language_gets_a_notice_that_points_to_help(guard, text):
+    (reply,) = conversation(guard, text)
+    assert "only understand English" in reply.text and "findahelpline.com" in reply.text
+    assert (reply.trace.as_json()["english"], reply.trace.crisis) == (False, None)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "😭",
+        "idk y im so sad l8ly",
+        "omg lol brb",
+        "my abuela said te quiero mucho",
+        "Siobhan Ní Bhriain dumped me",
+        "¯\\_(ツ)_/¯",
+        "ugh sooo tiredddd rn",
+    ],
+)
+def test_slang_names_and_emoji_are_english(guard, text):
+    assert guard.kind(text) != "not_english"
 
 
 def test_nothing_is_generated_while_the_guard_is_down():

@@ -50,7 +50,7 @@ def complete(client, messages, model="confide", **options):
 def test_every_box_is_a_deployment(service):
     titles = " ".join(" ".join(process.cmdline()) for process in service.processes())
     boxes = {"api", "guard", "encoder", "classifier", "length", "retriever", "gate", "knowledge", "generator", "ui"}
-    assert set(re.findall(r"ServeReplica:\w+:([\w-]+)", titles)) == boxes | {f"model-{name}" for name in MODELS}
+    assert set(re.findall(r"ServeReplica:[\w-]+:([\w-]+)", titles)) == boxes | {f"model-{name}" for name in MODELS}
 
 
 def test_every_port_is_on_loopback(service):
@@ -129,6 +129,10 @@ def test_odd_text_gets_an_answer(service, text):
         ({"messages": HELLO, "controls": {"listener": "sad"}}, "controls"),
         ({"messages": HELLO, "model": "moel", "controls": {"listener": "bored"}}, "controls.listener"),
         ({"messages": HELLO, "tools": [{}]}, "tools"),
+        ({"messages": HELLO, "response_format": {"type": "json_object"}}, "response_format"),
+        ({"messages": HELLO, "n": 4, "best_of": 9}, "best_of"),
+        ({"messages": HELLO * 10_001}, "messages"),
+        ({"messages": said("x" * 1_000_001)}, "messages[0].content"),
         ("not an object", None),
     ],
 )
@@ -139,8 +143,26 @@ def test_a_malformed_request_gets_a_400_that_names_the_field(service, body, fiel
     assert (field or "JSON") in error["message"]
 
 
+def test_the_api_describes_itself_with_no_outside_script(service):
+    described = httpx.get(f"{service.url}/openapi.json").json()["paths"]["/v1/chat/completions"]["post"]
+    assert "min_tokens" in described["requestBody"]["content"]["application/json"]["schema"]["properties"]
+    files = re.findall(r'(?:src|href)="([^"]+)"', httpx.get(f"{service.url}/docs").text)
+    assert files and all(httpx.get(service.url + each).status_code == 200 for each in files)
+
+
+def test_the_openai_clients_options_are_taken(client):
+    whole = complete(client, HELLO, max_completion_tokens=10**9, user="a", extra_body={"unheard_of": 1})
+    stop = whole.choices[0].message.content.split()[2]
+    assert (
+        complete(client, HELLO, stop=[stop]).choices[0].message.content
+        == whole.choices[0].message.content.split(stop)[0]
+    )
+    first, again = (complete(client, HELLO, n=2, seed=5, temperature=1, max_completion_tokens=8) for _ in range(2))
+    assert first.choices == again.choices and first.choices[0].message != first.choices[1].message
+
+
 def test_models_and_health(client, service):
-    assert [model.id for model in client.models.list()] == ["confide", *MODELS]
+    assert [model.id for model in client.models.list()] == ["confide", "confide-retrieval", *MODELS]
     with pytest.raises(openai.NotFoundError):
         client.chat.completions.create(model="other", messages=HELLO)
     assert [httpx.get(service.url + path).status_code for path in ("/healthz", "/readyz")] == [200, 200]

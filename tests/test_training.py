@@ -20,6 +20,7 @@ from confide.models.retnref.scoring import perplexity, reply_log_probabilities
 from confide.training import loop
 from confide.understanding.encoder import Encoder
 from confide.understanding.guard import Guard
+from confide.understanding.heads import Head
 from confide.understanding.inputs import InputBuilder
 from confide.understanding.poly import poly_scores
 from tests import tiny
@@ -136,6 +137,44 @@ def test_a_model_without_chat_markers_trains_and_is_refused_by_the_cpu_engine(ti
     assert main(["train", "generator", *paths, *(f"--set={each}" for each in quick)]) == 0
     with pytest.raises(ConfideError, match="not gpt2; use vLLM"):
         Listener.load(out, EngineConfig(name="cpu"))
+
+
+def test_the_commercial_recipe_inherits_nothing_non_commercial(tiny_encoder, tiny_llama, tmp_path, capsys):
+    bundle = []
+    for part, base in {"encoder": tiny_encoder, "guard": tiny_encoder, "generator": tiny_llama}.items():
+        assert main(["bundle", "show", *bundle[1:]]) == 0 and part in capsys.readouterr().out.splitlines()[-1]
+        quick = ["--base", str(base), "--set=schedule.steps=2", "--set=schedule.validations=1"]
+        quick += {"encoder": ["--set=head_examples=200"], "generator": ["--set=validation_examples=2"]}.get(part, [])
+        assert main(["train", part, "--preset=commercial", *bundle, *quick, "--out", str(tmp_path / part)]) == 0
+        bundle = ["--bundle", str(tmp_path / part)]
+    assert main(["bundle", "show", bundle[1]]) == 0 and capsys.readouterr().out.endswith("data: none.\n")
+
+
+def test_a_users_file_and_labels_train_the_encoder_and_the_generator_goes_on(tiny_bundle, tmp_path, confide):
+    rows = [
+        {"conversation_id": number, "role": ["user", "assistant"][at % 2], "text": text}
+        | {"emotion": ["calm", "cross", ""][number % 3], "topic": ["bills", "parcels"][number % 2]}
+        for number, turns in enumerate(tiny.FOUR_TURNS)
+        for at, text in enumerate(turns)
+    ]
+    own = ["--data", tiny.write_rows(tmp_path / "chats.jsonl", rows), "--preset=tiny", "--set=continued=true"]
+    confide("train", "encoder", *own, "--bundle", tiny_bundle, "--set=public=", "--out", tmp_path / "one")
+    confide(
+        "train",
+        "generator",
+        *own,
+        "--bundle",
+        tmp_path / "one",
+        "--set=schedule.learning_rate=1e-6",
+        "--out",
+        tmp_path / "two",
+    )
+    before, after = Bundle.open(tiny_bundle), Bundle.open(tmp_path / "two")
+    assert [Head.load(after, name).labels for name in ("emotion", "topic")] == [["calm", "cross"], ["bills", "parcels"]]
+    part = after.part("generator")
+    assert part.steps == 32 and {"chats.jsonl", "empathetic-dialogues"} <= set(part.data)
+    ids = torch.tensor([[5, 6, 7]])
+    assert torch.allclose(merged_model(before)(ids).logits, merged_model(after)(ids).logits, atol=0.01)
 
 
 def test_the_guard_trains(tiny_encoder, tmp_path):

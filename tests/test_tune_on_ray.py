@@ -6,13 +6,12 @@ import signal
 import subprocess
 import sys
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 
-from cluster.local_ray import PRIVATE
 from confide.bundle import Bundle
 from tests.conftest import DOCS
+from tests.gpu_nodes import gpu_nodes
 from tests.tiny import write
 
 pytestmark = pytest.mark.cluster
@@ -93,17 +92,9 @@ def test_the_time_budget_starts_no_more_trials_and_still_gives_a_bundle(project)
 
 @pytest.fixture(scope="module")
 def nodes(tmp_path_factory):
-    """Its nodes have no corpora."""
-    home = {"CONFIDE_HOME": str(tmp_path_factory.mktemp("node")), "CONFIDE_DATA": str(tmp_path_factory.mktemp("none"))}
-    command, pipes = [sys.executable, "-m", "tests.gpu_nodes"], {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    with subprocess.Popen(command, cwd=DOCS.parent, env=os.environ | home, text=True, **pipes) as process:
-        address, token, ids = json.loads(process.stdout.readline())
-        joining = [f"--address={address}", f"--storage={tmp_path_factory.mktemp('storage')}"]
-        yield SimpleNamespace(
-            ids=ids,
-            tune=lambda folder, *options: start(folder, *options, *joining, env=PRIVATE | {"RAY_AUTH_TOKEN": token}),
-            kill=lambda node: print(node, file=process.stdin, flush=True),
-        )
+    with gpu_nodes(tmp_path_factory.mktemp("nodes"), head_cpus=0, count=3) as running:
+        running.tune = lambda folder, *options: start(folder, *options, *running.joining, env=running.env)
+        yield running
 
 
 @pytest.mark.parametrize("name", ["kgcvae", "emp-rft"])

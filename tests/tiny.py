@@ -110,6 +110,9 @@ def write_corpora(root):
                 member = tarfile.TarInfo(f"20news-bydate-{half}/{['sci.space', 'rec.autos'][number % 2]}/{number}")
                 member.size = len(post)
                 archive.addfile(member, BytesIO(post))
+    write(root / "goemotions/emotions.txt", "joy\nsadness\n")
+    for name in ("train", "dev", "test"):
+        write(root / f"goemotions/{name}.tsv", "".join(f"{t[0]}\t{n % 2}\tc{n}\n" for n, t in enumerate(FOUR_TURNS)))
     write_switchboard(root / "switchboard")
     write_epitome(root / "epitome")
     return root

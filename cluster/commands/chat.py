@@ -23,7 +23,11 @@ def run(options: Namespace) -> None:
     from confide.config import load_config
     from deployments.config import ServiceConfig
 
-    config = load_config(ServiceConfig, options.config, overrides(options, bundle="bundle", engine="engine.name"))
+    config = load_config(
+        ServiceConfig,
+        options.config,
+        overrides(options, bundle="bundle", engine="engine.name", generator="engine.model"),
+    )
     listener = Listener.load(config.bundle, config.engine, config.crisis)
     messages = [{"role": "system", "content": options.persona}]
     for line in _lines():
@@ -57,6 +61,8 @@ def _lines() -> Iterator[str]:
 def _summary(trace: Trace) -> str:
     if trace.crisis:
         return f"[crisis: {trace.crisis.kind}]"
+    if not trace.english:
+        return "[not English]"
     if trace.knowledge_wanted:
         aid = f"knowledge: {trace.knowledge.source if trace.knowledge else 'none found'}"
     else:

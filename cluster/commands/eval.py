@@ -4,7 +4,16 @@ import json
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from cluster.commands.options import add_engine, add_settings, add_test_set, names, overrides, positive, seeds
+from cluster.commands.options import (
+    add_cluster,
+    add_engine,
+    add_settings,
+    add_test_set,
+    names,
+    overrides,
+    positive,
+    seeds,
+)
 from confide.conversation import ConfideError
 
 
@@ -48,16 +57,20 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--samples", type=positive, metavar="N", help="replies to each turn, for precision and recall")
     parser.add_argument("--judge", metavar="URL", help="a server that judges each system against the first")
     parser.add_argument("--cases", type=Path, metavar="FILE", help="check expectations instead; exits with 1 on a miss")
+    parser.add_argument("--ratings", type=Path, metavar="FILE", help="summarise the studio's human ratings instead")
     parser.add_argument("--out", type=Path, metavar="DIR", help="write the result, rows, tables and HTML report")
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
     parser.add_argument("--workers", type=positive, metavar="N", help="1 needs no Ray; default: by the job's size")
-    parser.add_argument("--address", help="the Ray cluster to run on")
+    add_cluster(parser)
     add_engine(parser)
     add_settings(parser)
 
 
 def run(options: Namespace) -> None:
-    from cluster.eval_plan import plan_of, systems_of
+    if options.ratings:
+        _report_ratings(options)
+        return
+    from cluster.eval_plan import files_of, plan_of, systems_of
     from cluster.jobs import Workers
     from confide.bundle import require_unused
     from confide.config import load_config
@@ -66,7 +79,9 @@ def run(options: Namespace) -> None:
     from confide.evaluation.runner import evaluate
 
     keys = {"tokenizer": "scoring.tokenizer", "judge": "scoring.judge", "samples": "decoding.samples"}
-    config = load_config(EvalConfig, options.config, overrides(options, engine="engine.name", **keys))
+    config = load_config(
+        EvalConfig, options.config, overrides(options, engine="engine.name", generator="engine.model", **keys)
+    )
     systems = systems_of(options, config)
     if options.cases:
         from confide.evaluation.cases import check_cases
@@ -75,12 +90,25 @@ def run(options: Namespace) -> None:
         return
     if options.out:
         require_unused(options.out)
-    with Workers(options.workers, options.address) as workers:
-        evaluation = evaluate(plan_of(options, systems, config), workers)
+    plan = plan_of(options, systems, config)
+    with Workers(
+        options.workers, options.address, options.storage, files_of(plan) if options.storage else ()
+    ) as workers:
+        evaluation = evaluate(plan, workers)
     print(json.dumps(evaluation.result) if options.json else terminal_table(evaluation.result), flush=True)
     if options.out:
         evaluation.write(options.out)
     evaluation.discard_progress()
+
+
+def _report_ratings(options: Namespace) -> None:
+    from confide.ratings.store import RatingStore
+    from confide.ratings.summary import summarise, terminal_tables
+
+    if any((options.systems, options.cases, options.corpus, options.data, options.metrics, options.out)):
+        raise ConfideError("--ratings summarises its file and scores no system; it takes only --json")
+    summary = summarise(RatingStore(options.ratings))
+    print(json.dumps(summary) if options.json else terminal_tables(summary))
 
 
 def _report_cases(options: Namespace, cases: int, misses: list[dict[str, object]]) -> None:

@@ -1,7 +1,11 @@
 """The options that several subcommands share."""
 
+import os
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
+from typing import Any
+
+from confide.conversation import ConfideError
 
 
 def add_bundle(parser: ArgumentParser, purpose: str) -> None:
@@ -10,6 +14,7 @@ def add_bundle(parser: ArgumentParser, purpose: str) -> None:
 
 def add_engine(parser: ArgumentParser) -> None:
     parser.add_argument("--engine", choices=["auto", "vllm", "cpu"], help="default: auto, which is vLLM on a GPU")
+    parser.add_argument("--generator", metavar="HUB_ID|URL", help="an instruction model or a server, in place of ours")
 
 
 def add_settings(parser: ArgumentParser) -> None:
@@ -17,13 +22,38 @@ def add_settings(parser: ArgumentParser) -> None:
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="override one setting")
 
 
+def add_cluster(parser: ArgumentParser) -> None:
+    parser.add_argument("--address", help="the Ray cluster to run on")
+    parser.add_argument(
+        "--storage",
+        metavar="URI",
+        default=os.environ.get("CONFIDE_STORAGE"),
+        help="a folder or a bucket that all of its nodes reach; default: CONFIDE_STORAGE",
+    )
+
+
+def require_storage(options: Namespace) -> None:
+    if options.address and not options.storage:
+        raise ConfideError("--address needs --storage: a folder or a bucket that every node can reach")
+
+
+def with_absolute_paths(settings: Any) -> Any:
+    """Ray's workers run in other folders. A built-in corpus's name stays a name."""
+    from confide.corpora import CORPORA
+
+    given = {key: getattr(settings, key, None) for key in ("base", "vectors", "corpus")}
+    paths = {key: Path(value) for key, value in given.items() if value and value not in CORPORA}
+    return settings.model_copy(update={key: str(path.resolve()) for key, path in paths.items() if path.exists()})
+
+
 def add_training(parser: ArgumentParser, models: list[str]) -> None:
     parser.add_argument("name", help=f"{', '.join(models)}, or your own module:Class")
     parser.add_argument("--preset", default="default", help="default (sized for a CPU), tiny or paper")
-    parser.add_argument("--corpus", "--data", metavar="NAME|FILE", help="what a research model learns from")
+    parser.add_argument("--corpus", "--data", metavar="NAME|FILE", help="what to learn from")
     parser.add_argument("--base", metavar="HUB_ID", help="the pretrained model to start from, or its folder")
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
     add_bundle(parser, "that supplies the other parts")
+    add_cluster(parser)
     add_settings(parser)
 
 
@@ -51,6 +81,12 @@ def names(text: str) -> list[str]:
 
 def positive(text: str) -> int:
     if (number := int(text)) < 1:
+        raise ValueError(text)
+    return number
+
+
+def above_zero(text: str) -> float:
+    if not (number := float(text)) > 0:
         raise ValueError(text)
     return number
 

@@ -2,7 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 
-from cluster.commands.options import add_bundle, add_engine, add_settings, overrides
+from cluster.commands.options import add_bundle, add_cluster, add_engine, add_settings, overrides
 from confide.conversation import ConfideError
 
 
@@ -12,19 +12,26 @@ def add_arguments(parser: ArgumentParser) -> None:
     add_bundle(parser, "to serve")
     parser.add_argument("--model", action="append", default=[], metavar="NAME=URI", help="also serve a research model")
     add_engine(parser)
+    add_cluster(parser)
     add_settings(parser)
 
 
 def run(options: Namespace) -> None:
-    from cluster.service import serve_until_stopped
+    from cluster.service import serve_on_cluster, serve_until_stopped
     from confide.config import load_config, merged_config
     from deployments.config import ServiceConfig
 
-    given = overrides(options, host="host", port="port", bundle="bundle", engine="engine.name")
+    given = overrides(
+        options, host="host", port="port", bundle="bundle", engine="engine.name", generator="engine.model"
+    )
     config = load_config(ServiceConfig, options.config, given)
     models = dict(config.models)
     for name, _, location in (each.partition("=") for each in options.model):
         if not location or name in models:
             raise ConfideError(f"--model takes NAME=URI, each with a name of its own, and not {name!r}")
         models[name] = location
-    serve_until_stopped(merged_config(ServiceConfig, config.model_dump(), {"models": models}))
+    config = merged_config(ServiceConfig, config.model_dump(), {"models": models})
+    if options.address:
+        serve_on_cluster(config, options.address, options.storage)
+    else:
+        serve_until_stopped(config)

@@ -4,7 +4,7 @@ import json
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from cluster.commands.options import add_training, seeds, training_overrides
+from cluster.commands.options import add_training, require_storage, seeds, training_overrides, with_absolute_paths
 from confide.models.names import PARTS, RESEARCH_MODELS
 
 
@@ -18,6 +18,7 @@ def run(options: Namespace) -> None:
     from confide.bundle import require_unused
     from confide.bundle.seeds import seed_folder
 
+    require_storage(options)
     if not options.seeds:
         require_unused(options.out)
         _train(options, options.out, [])
@@ -32,12 +33,18 @@ def _train(options: Namespace, out: Path, seeded: list[str]) -> None:
     start = Bundle.open(options.bundle)
     recipe = Recipe.of(options.name)
     config = recipe.settings(options.preset, options.config, [*training_overrides(options), *seeded])
+    config = with_absolute_paths(config) if options.address else config
 
     # After an interrupt, the seeds that were finished with these settings are kept.
     finished = Bundle.open(out).manifest.parts.values() if (out / MANIFEST).exists() else ()
     if not any(part.settings == config.model_dump(mode="json", exclude={"base"}) for part in finished):
         require_unused(out)
-        recipe.train(config, start, out)
+        if options.address:
+            from cluster.remote_training import train_on_cluster
+
+            train_on_cluster(options.name, config, start, out.absolute(), options.address, options.storage)
+        else:
+            recipe.train(config, start, out)
     parts = Bundle.open(out).manifest.parts
     new = [part for name, part in parts.items() if name == options.name or part != start.manifest.parts.get(name)]
     metrics = {name: value for part in new for name, value in part.metrics.items()}

@@ -7,8 +7,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from cluster.commands.options import add_training, positive, training_overrides
-from confide.conversation import ConfideError
+from cluster.commands.options import (
+    above_zero,
+    add_training,
+    positive,
+    require_storage,
+    training_overrides,
+    with_absolute_paths,
+)
 from confide.models.names import RESEARCH_MODELS
 
 
@@ -16,20 +22,12 @@ def add_arguments(parser: ArgumentParser) -> None:
     add_training(parser, ["encoder", "generator", *RESEARCH_MODELS])
     parser.add_argument("--out", type=Path, metavar="DIR", help="the best bundle (default: under CONFIDE_HOME/tuned)")
     parser.add_argument("--trials", type=positive, default=20, metavar="N", help="default: 20")
-    parser.add_argument("--time-budget", type=minutes, metavar="MINUTES", help="after which no new trial starts")
+    parser.add_argument("--time-budget", type=above_zero, metavar="MINUTES", help="after which no new trial starts")
     parser.add_argument("--space", type=Path, metavar="FILE", help="YAML that changes what is searched")
     parser.add_argument(
         "--gpus-per-trial", type=gpus, metavar="N", help="may be a fraction; default: 1 if there are any"
     )
     parser.add_argument("--workers", type=positive, metavar="N", help="trials at once; default: as many as fit")
-    parser.add_argument("--address", help="the Ray cluster to run on")
-    parser.add_argument("--storage", metavar="URI", help="for checkpoints; every node must reach it")
-
-
-def minutes(text: str) -> float:
-    if not (number := float(text)) > 0:
-        raise ValueError(text)
-    return number
 
 
 def gpus(text: str) -> float:
@@ -46,32 +44,35 @@ def run(options: Namespace) -> None:
     from tuning.folder import SearchFolder
     from tuning.plan import make_plan
 
-    if options.address and not options.storage:
-        raise ConfideError("--address needs --storage: a folder or a bucket that every node can reach")
+    require_storage(options)
     if out := options.out and options.out.absolute():
         require_unused(out)
     recipe, start = Recipe.of(options.name), Bundle.open(options.bundle)
-    settings = _with_absolute_paths(recipe.settings(options.preset, options.config, training_overrides(options)))
+    settings = with_absolute_paths(recipe.settings(options.preset, options.config, training_overrides(options)))
     plan = make_plan(recipe, settings, _space_changes(options), start, options.trials, options.time_budget)
     folder = SearchFolder(options.storage or str(home() / "searches"), plan.key)
-    location = None if options.bundle is None else options.bundle if "://" in options.bundle else str(start.folder)
     with only_one(f"search-{plan.key}", "the same search is already running"):
         print("Starting the search...", file=sys.stderr)
-        trials = _search(options, plan, folder, location)
+        trials = _search(options, plan, folder, start, settings)
         _finish(options, plan, trials, folder, out)
 
 
-def _search(options: Namespace, plan: Any, folder: Any, start: str | None) -> Sequence[Any]:
+def _search(options: Namespace, plan: Any, folder: Any, start: Any, settings: Any) -> Sequence[Any]:
     from cluster.local_ray import joined_ray, local_ray, output_to_stderr
+    from cluster.remote_training import training_files
+    from cluster.shipping import ship
 
-    with output_to_stderr(), joined_ray(options.address) if options.address else local_ray(1):
+    cluster = local_ray(1)
+    if options.address:
+        cluster = joined_ray(options.address, ship(options.storage, training_files(plan.name, settings, start)))
+    with output_to_stderr(), cluster:
         # Only now, since Ray reads its environment when it is imported.
-        from cluster.capacity import has_gpus, room_for
+        from deployments.capacity import has_gpus, room_for
         from tuning.search import Placement, run_search
 
         needs = {"CPU": 1.0, "GPU": float(has_gpus()) if options.gpus_per_trial is None else options.gpus_per_trial}
         at_once = min(room_for(needs, "a trial"), options.workers or plan.trials)
-        return run_search(plan, Placement(folder, start, needs, at_once))
+        return run_search(plan, Placement(folder, start.location, needs, at_once))
 
 
 def _finish(options: Namespace, plan: Any, trials: Sequence[Any], folder: Any, out: Path | None) -> None:
@@ -96,9 +97,3 @@ def _space_changes(options: Namespace) -> dict[str, Any]:
     fixed += flattened(read_yaml(options.config)) if options.config else ()
     changes = dict.fromkeys(key for key in fixed if key in default_space(options.name))
     return changes | (read_yaml(options.space) if options.space else {})
-
-
-def _with_absolute_paths(settings: Any) -> Any:
-    """A trial runs in a folder of its own."""
-    given = {key: getattr(settings, key, None) for key in ("base", "vectors")}
-    return settings.model_copy(update={k: str(Path(v).absolute()) for k, v in given.items() if v and Path(v).exists()})

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from pydantic import ValidationError
 
@@ -13,6 +14,7 @@ from confide.bundle.manifest import FORMAT_VERSION, Manifest, Part
 from confide.conversation import ConfideError
 from confide.corpora.files import read_json
 from confide.hub import PretrainedModel
+from confide.shipping import reachable
 from confide.storage import cached, digest, new_folder
 
 STARTER = Path(__file__).with_name("starter")
@@ -23,19 +25,25 @@ MANIFEST = "manifest.json"
 class Bundle:
     folder: Path
     manifest: Manifest
+    location: str | None = None  # its absolute path or its URI; the starter bundle has none
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Another node opens it again, from wherever that node can reach it."""
+        return Bundle.open, (self.location,)
 
     @classmethod
     def open(cls, location: str | Path | None = None) -> "Bundle":
         """Opens and checks the bundle at a path or URI, or else the starter bundle."""
         uri = str(location) if "://" in str(location) else None
-        folder = _fetched(uri) if uri else Path(location or STARTER).expanduser().absolute()
+        path = Path(location or STARTER).expanduser().absolute()
+        folder = _fetched(uri) if uri else reachable(path)
         if not (folder / MANIFEST).is_file():
             raise ConfideError(f"{location or folder} is not a bundle: it has no {MANIFEST}")
         record = read_json(folder / MANIFEST)
         if isinstance(record, dict) and (version := record.get("format_version")) != FORMAT_VERSION:
             raise ConfideError(f"{folder} has bundle format {version}; this release reads format {FORMAT_VERSION}")
         try:
-            bundle = cls(folder, Manifest.model_validate(record))
+            bundle = cls(folder, Manifest.model_validate(record), uri or (None if path == STARTER else str(path)))
         except ValidationError as error:
             field = ".".join(map(str, error.errors()[0]["loc"]))
             raise ConfideError(f"{folder / MANIFEST} is damaged at {field!r}") from None

@@ -7,20 +7,33 @@ from typing import Literal
 
 from confide.bundle import Bundle
 from confide.conversation import ConfideError
-from confide.storage import cached
+from confide.hub import PretrainedModel
+from confide.storage import cached, digest
 
 Form = Literal["onnx", "int8", "merged"]
-EXPORT_VERSION = 1  # raise it when an export changes, so that caches are rebuilt
+EXPORT_VERSIONS = {"onnx": 1, "int8": 2, "merged": 2}  # raise one when its export changes, so that caches are rebuilt
+INSTRUCTION_MODEL = "instruction-model"
 
 
 def prepared(bundle: Bundle, part: str, form: Form) -> Path:
-    """A folder with the model and its tokenizer. Building needs torch, so a child process does it."""
+    """A folder with the model and its tokenizer."""
+    return _exported(str(bundle.folder), part, form, bundle.key(part), bundle.base(part).name)
 
+
+def prepared_instruction_model(name: str, form: Form) -> Path:
+    """The same for a published model as it is, with its chat template."""
+    folder = PretrainedModel(name=name).folder().resolve()
+    key = digest(folder, *((each.name, each.stat().st_mtime_ns) for each in sorted(folder.iterdir())))
+    return _exported(str(folder), INSTRUCTION_MODEL, form, key, name)
+
+
+def _exported(source: str, part: str, form: Form, key: str, base: str) -> Path:
     def build(folder: Path) -> None:
-        print(f"Preparing the {part} from {bundle.base(part).name} (first start only)...", file=sys.stderr)
-        command = [sys.executable, "-P", "-m", "confide.models.export", str(bundle.folder), part, form, str(folder)]
+        """That needs torch, so a child process does it."""
+        print(f"Preparing the {part} from {base} (first start only)...", file=sys.stderr)
+        command = [sys.executable, "-P", "-m", "confide.models.export", source, part, form, str(folder)]
         child = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=False)
         if child.returncode:
             raise ConfideError(f"cannot prepare the {part}: {child.stdout.strip() or 'see the error above'}")
 
-    return cached(f"{part}-{form}-{EXPORT_VERSION}-{bundle.key(part)}", build)
+    return cached(f"{part}-{form}-{EXPORT_VERSIONS[form]}-{key}", build)

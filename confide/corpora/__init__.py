@@ -1,5 +1,6 @@
 """The corpora by name. Every reader returns conversations."""
 
+import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cache
@@ -11,6 +12,7 @@ from confide.corpora import (
     dailydialog,
     empathetic_dialogues,
     epitome,
+    goemotions,
     model_written,
     newsgroups,
     personachat,
@@ -21,6 +23,7 @@ from confide.corpora import (
 )
 from confide.corpora.files import hash_split
 from confide.corpora.own_conversations import read_conversations
+from confide.shipping import reachable
 from confide.storage import data_home, file_digest
 
 
@@ -50,6 +53,7 @@ CORPORA = {
     "switchboard-multi": Corpus(
         switchboard.read_multi_reference, "switchboard", "CC BY-NC-SA 3.0", acts_from="switchboard"
     ),
+    "goemotions": Corpus(goemotions.read, "goemotions", "Apache 2.0"),
     "newsgroups": Corpus(newsgroups.read, "newsgroups", "none stated"),
     "model-written": Corpus(model_written.read, model_written.FOLDER, "the project's own"),
     "model-written-short": Corpus(model_written.read_short, model_written.FOLDER, "the project's own"),
@@ -59,15 +63,15 @@ CORPORA = {
 def read_corpus(name: str, split: Split) -> tuple[Conversation, ...]:
     """`name` may also be a file of the user's own conversations, of which a tenth is held out for validation."""
     if name in CORPORA:
-        return _read(name, data_home() / CORPORA[name].folder, split)
-    if not Path(name).is_file():
+        return _read(name, reachable(data_home() / CORPORA[name].folder), split)
+    if not (path := reachable(name)).is_file():
         raise ConfideError(f"no corpus or file is named {name!r}; the corpora are {', '.join(CORPORA)}")
-    return tuple(each for each in read_conversations(Path(name)) if hash_split(each.id, with_test=False) == split)
+    return tuple(each for each in read_conversations(path) if hash_split(each.id, with_test=False) == split)
 
 
 def corpus_key(name: str) -> str:
     """Changes when a user's file does."""
-    return name if name in CORPORA else file_digest(Path(name))
+    return name if name in CORPORA else file_digest(reachable(name))
 
 
 def read_exchanges(name: str, split: Split) -> list[Exchange]:
@@ -77,6 +81,11 @@ def read_exchanges(name: str, split: Split) -> list[Exchange]:
 def licences(names: Iterable[str]) -> dict[str, str]:
     public = {name: corpus.licence for name, corpus in CORPORA.items()} | {"epitome": epitome.LICENCE}
     return dict((name, public[name]) if name in public else (Path(name).name, "your own") for name in names)
+
+
+def is_commercial(licence: str) -> bool:
+    """Whether the licence, as `licences` words it, plainly allows commercial use."""
+    return not re.search(r"\bNC\b|non-commercial|none stated|unclear", licence, re.IGNORECASE)
 
 
 @cache

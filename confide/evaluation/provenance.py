@@ -7,7 +7,7 @@ from pathlib import Path
 from shutil import which
 from typing import Any
 
-from confide.evaluation.chat_server import ChatServer
+from confide.chat_server import ChatServer
 from confide.evaluation.config import EvalConfig
 
 CHECKOUT = Path(__file__).parents[2]

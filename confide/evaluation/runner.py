@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from confide.chat_server import ChatServer
 from confide.conversation import ConfideError
-from confide.evaluation.chat_server import ChatServer
 from confide.evaluation.config import EvalConfig
 from confide.evaluation.metrics import METRICS, select
 from confide.evaluation.outputs import Columns, Outputs

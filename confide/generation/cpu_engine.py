@@ -5,14 +5,17 @@ import contextlib
 import threading
 from collections.abc import AsyncGenerator
 from pathlib import Path
-from queue import SimpleQueue
+from queue import Empty, SimpleQueue
 
 import numpy as np
 
-from confide.generation.engine import EngineConfig, Request
+from confide.generation.engine import EngineConfig, Piece, Request
+from confide.generation.history_cache import HistoryCache
 from confide.generation.int8_model import Int8Model
 from confide.generation.sampling import choose
 from confide.runtime import default_threads
+
+IDLE_SECONDS = 30
 
 
 class _Generation:
@@ -22,7 +25,8 @@ class _Generation:
         self.request = request
         self.reply: list[int] = []
         self.ended = False
-        self.outbox: asyncio.Queue[int | Exception | None] = asyncio.Queue()
+        self._unsent: list[Piece] = []
+        self.outbox: asyncio.Queue[Piece | Exception | None] = asyncio.Queue()
         self._loop = asyncio.get_running_loop()
         self._rng = np.random.default_rng(request.sampling.seed)
 
@@ -30,21 +34,29 @@ class _Generation:
     def length(self) -> int:
         return len(self.request.prompt) + len(self.reply)
 
-    def advance(self, logits: np.ndarray) -> None:
+    def advance(self, logits: np.ndarray, sent_together: int = 1) -> None:
         rules, sampling = self.request.rules, self.request.sampling
+        total = np.log(np.exp(logits - logits.max()).sum()) + logits.max() if sampling.best_of > 1 else None
         logits[rules.forbidden(self.request.prompt, self.reply)] = -np.inf
         token = choose(logits, sampling, self._rng)
-        if token != rules.stop_id:
-            self.reply.append(token)
-            self._send(token)
+        self.reply += (new := [] if token == rules.stop_id else [token])
+        self._unsent.append(Piece(new, 0.0 if total is None else float(logits[token] - total)))
         if token == rules.stop_id or len(self.reply) >= sampling.max_tokens:
             self.end()
+        elif len(self._unsent) >= sent_together:
+            self._flush()
 
     def end(self, error: Exception | None = None) -> None:
         self.ended = True
+        self._flush()
         self._send(error)
 
-    def _send(self, item: int | Exception | None) -> None:
+    def _flush(self) -> None:
+        piece, self._unsent = Piece.joined(self._unsent), []
+        if piece.ids or piece.log_probability:
+            self._send(piece)
+
+    def _send(self, item: Piece | Exception | None) -> None:
         with contextlib.suppress(RuntimeError):  # the caller's loop has closed, so no one is listening
             self._loop.call_soon_threadsafe(self.outbox.put_nowait, item)
 
@@ -52,14 +64,14 @@ class _Generation:
 class CpuEngine:
     def __init__(self, folder: Path, config: EngineConfig) -> None:
         self._model = Int8Model(folder, config.slots, config.threads or default_threads())
-        self._slots = config.slots
+        self._slots, self._histories = config.slots, HistoryCache(config.cache_megabytes << 20)
         self._waiting: SimpleQueue[_Generation | None] = SimpleQueue()  # None closes the engine
         self._running: list[_Generation] = []  # a generation's position is its cache slot
         self._closed = False
         self._thread = threading.Thread(target=self._work, name="cpu-engine", daemon=True)
         self._thread.start()
 
-    async def generate(self, request: Request) -> AsyncGenerator[list[int], None]:
+    async def generate(self, request: Request) -> AsyncGenerator[Piece, None]:
         await self.check_health()
         generation = _Generation(request)
         self._waiting.put(generation)
@@ -68,8 +80,8 @@ class CpuEngine:
                 # A slow reader gets several tokens at once rather than falling behind.
                 items = [await generation.outbox.get()]
                 items += [generation.outbox.get_nowait() for _ in range(generation.outbox.qsize())]
-                if tokens := [item for item in items if isinstance(item, int)]:
-                    yield tokens
+                if pieces := [item for item in items if isinstance(item, Piece)]:
+                    yield Piece.joined(pieces)
                 if isinstance(items[-1], Exception):
                     raise items[-1]
                 if items[-1] is None:
@@ -97,16 +109,28 @@ class CpuEngine:
         for _ in range(self._slots - len(self._running)):
             if self._closed or (self._running and self._waiting.empty()):
                 return
-            generation = self._waiting.get()
+            try:
+                generation = self._waiting.get(timeout=IDLE_SECONDS)
+            except Empty:
+                self._histories.forget_old()
+                return
             if generation is None:
                 self._closed = True
             elif not generation.ended:
                 try:
-                    generation.advance(self._model.read_prompt(len(self._running), generation.request.prompt)[0])
+                    generation.advance(self._read_prompt(len(self._running), generation.request))
                 except Exception as error:  # a bad request fails alone
                     generation.end(error)
                 if not generation.ended:
                     self._running.append(generation)
+
+    def _read_prompt(self, slot: int, request: Request) -> np.ndarray:
+        known = self._histories.take(request.prompt)
+        start = 0 if known is None else self._model.restore(slot, known)
+        logits: np.ndarray = self._model.read_prompt(slot, request.prompt, start=start)[0]
+        if request.history:
+            self._histories.put(request.prompt[: request.history], self._model.states(slot, request.history))
+        return logits
 
     def _step(self) -> None:
         if not (running := self._running):
@@ -114,7 +138,8 @@ class CpuEngine:
         try:
             logits = self._model.step([each.reply[-1] for each in running], [each.length for each in running])
             for generation, row in zip(running, logits, strict=True):
-                generation.advance(row)
+                # Under load, the cores are better spent on tokens than on a message for each.
+                generation.advance(row, sent_together=1 + len(running) // 4)
         except Exception as error:  # no caller may be left waiting
             for generation in running:
                 if not generation.ended:

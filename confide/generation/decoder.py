@@ -11,7 +11,7 @@ from torch import Tensor
 
 from confide.generation.engine import Request
 from confide.generation.sampling import choose
-from confide.generation.search import Search
+from confide.generation.search import Search, ranking_score
 
 # What a model carries from step to step: tensors with one row for each reply, or further states.
 State = dict[str, Any]
@@ -19,7 +19,6 @@ State = dict[str, Any]
 Greedy = Sequence[Sequence[int]] | None
 # Takes each row's newest token, updates the state, and returns the next token's log-probabilities.
 Step = Callable[[State, Tensor, Greedy], Tensor]
-LENGTH_PENALTY = 0.65  # BlenderBot's
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,7 +49,7 @@ class _Sampler:
         return [_Hypothesis((*self.live[0].tokens, choose(scores[0], self.request.sampling, self._rng)))]
 
     def best(self) -> list[int]:
-        best = max(self.finished, key=lambda each: each.score / ((1 + len(each.tokens)) / 6) ** LENGTH_PENALTY)
+        best = max(self.finished, key=lambda each: ranking_score(each.score, len(each.tokens)))
         return [token for token in best.tokens if token != self.request.rules.stop_id]
 
 

@@ -1,36 +1,34 @@
 """The last stage of a turn: findings and history in, streamed text out."""
 
+import asyncio
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
+from dataclasses import replace
 
 from tokenizers.decoders import DecodeStream
 
 from confide.bundle import Bundle
-from confide.conversation import Chat, ConfideError, Finish, Trace
-from confide.generation.engine import EngineConfig, Request, model_folder, open_engine
-from confide.generation.prompt import MAX_REPLY_TOKENS, PROMPT_VERSION, Findings, PromptFormat
-from confide.generation.rules import Rules
-
-
-def require_known_prompt(bundle: Bundle) -> None:
-    if (version := bundle.part("generator").prompt_version) != PROMPT_VERSION:
-        raise ConfideError(f"{bundle.folder} uses prompt format {version}; this release has format {PROMPT_VERSION}")
+from confide.conversation import Chat, Finish, Trace
+from confide.generation.engine import EngineConfig, Piece, Request, model_folder, open_engine
+from confide.generation.instructions import InstructionFormat
+from confide.generation.prompt import MAX_REPLY_TOKENS, Findings, PromptFormat
+from confide.generation.remote_generator import RemoteGenerator
+from confide.generation.search import ranking_score
 
 
 class Generator:
     def __init__(self, bundle: Bundle, config: EngineConfig) -> None:
-        require_known_prompt(bundle)
         folder = model_folder(bundle, config)
-        self._format = PromptFormat(folder)
+        self._format = InstructionFormat(folder) if config.model else PromptFormat(folder)
         self._engine = open_engine(folder, config)
 
     async def generate(self, chat: Chat, trace: Trace) -> AsyncGenerator[str | Finish, None]:
         prompt = self._format.build(chat.persona, chat.messages, Findings.of(trace))
         sampling = chat.sampling.at_most(MAX_REPLY_TOKENS)
-        rules = Rules(self._format.close_id, trace.min_tokens, prompt.blocked_starts, self._format.control_ids)
+        request = Request(prompt.ids, self._format.rules(prompt, trace.min_tokens), sampling, prompt.history)
         decoder, held, count = DecodeStream(), "", 0
-        async with aclosing(self._engine.generate(Request(prompt.ids, rules, sampling))) as stream:
-            async for tokens in stream:
+        async with aclosing(self._best(request) if sampling.best_of > 1 else self._engine.generate(request)) as stream:
+            async for tokens, _ in stream:
                 count += len(tokens)
                 held += "".join(decoder.step(self._format.tokenizer, token) or "" for token in tokens)
                 text, held, stopped = split_at_stop(held, sampling.stop)
@@ -48,6 +46,25 @@ class Generator:
 
     def close(self) -> None:
         self._engine.close()
+
+    async def _best(self, request: Request) -> AsyncGenerator[Piece, None]:
+        """Sample and rank (Adiwardana et al., 2020), by the score that ranks finished beams."""
+
+        async def sample(number: int) -> Piece:
+            sampling = request.sampling
+            seed = None if sampling.seed is None else (sampling.seed * sampling.best_of + number) % 2**63
+            async with aclosing(
+                self._engine.generate(replace(request, sampling=replace(sampling, seed=seed)))
+            ) as parts:
+                return Piece.joined([piece async for piece in parts])
+
+        async with asyncio.TaskGroup() as group:
+            samples = [group.create_task(sample(number)) for number in range(request.sampling.best_of)]
+        yield max((each.result() for each in samples), key=lambda e: ranking_score(e.log_probability, len(e.ids) + 1))
+
+
+def generator_class(config: EngineConfig) -> type[Generator] | type[RemoteGenerator]:
+    return RemoteGenerator if config.resolved() == "remote" else Generator
 
 
 def split_at_stop(text: str, stops: Sequence[str]) -> tuple[str, str, bool]:

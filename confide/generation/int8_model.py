@@ -26,9 +26,18 @@ class Int8Model:
         }
         self._bindings: dict[tuple[int, int], Any] = {}
 
-    def read_prompt(self, slot: int, ids: list[int], scored: int = 1) -> np.ndarray:
-        """Starts the slot afresh. Returns the logits after each of the last `scored` tokens."""
-        return self._run(slot, [ids], [len(ids)], np.arange(len(ids) - scored, len(ids)))
+    def read_prompt(self, slot: int, ids: list[int], scored: int = 1, start: int = 0) -> np.ndarray:
+        """The slot holds the first `start` tokens. Returns the logits after each of the last `scored`."""
+        return self._run(slot, [ids[start:]], [len(ids)], np.arange(len(ids) - scored, len(ids)) - start)
+
+    def states(self, slot: int, length: int) -> np.ndarray:
+        return np.stack([cache[slot, :, :length] for cache in self._cache.values()])
+
+    def restore(self, slot: int, states: np.ndarray) -> int:
+        """Returns how many tokens the slot then holds."""
+        for cache, saved in zip(self._cache.values(), states, strict=True):
+            cache[slot, :, : saved.shape[1]] = saved
+        return int(states.shape[2])
 
     def step(self, tokens: list[int], lengths: list[int]) -> np.ndarray:
         """Appends a token to each of the first slots, which makes them `lengths` long."""

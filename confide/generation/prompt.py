@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Literal
 
 from confide.conversation import Message, Trace
-from confide.generation.rules import NGRAM, ngrams
+from confide.generation.rules import NGRAM, Rules, ngrams
 from confide.hub import load_tokenizer
 
 PROMPT_VERSION = 1
@@ -23,7 +23,7 @@ MAX_PERSONA_TOKENS = 128
 MAX_HISTORY_TOKENS = 256
 MAX_FINDINGS_TOKENS = 112
 MAX_REPLY_TOKENS = 256
-MAX_TOTAL_TOKENS = 768  # all of the above, with their markers
+MAX_TOTAL_TOKENS = 1024  # all of the above, with their markers or a chat template
 MAX_CHARACTERS = 4000  # more than fits; spares tokenising all of a huge message
 
 # One model learns from both kinds of target. The service asks for "warm".
@@ -46,16 +46,17 @@ class Findings:
         return cls(emotion, topic, hint, knowledge)
 
     @property
-    def aid(self) -> str:
-        if self.knowledge is None:
-            return f"hint: {self.hint}"
-        return f"fact: {self.knowledge}" if self.knowledge else "no fact"
+    def note(self) -> str:
+        fact = f"fact: {self.knowledge}" if self.knowledge else "no fact"
+        aid = f"hint: {self.hint}" if self.knowledge is None else fact
+        return f"{self.style} {self.emotion} {self.topic}\n{aid}"
 
 
 @dataclass(frozen=True, slots=True)
 class Prompt:
     ids: list[int]
     blocked_starts: list[int]  # where in `ids` the n-grams start that a reply may not copy
+    history: int = 0  # how many of `ids` the next turn's prompt will start with
 
 
 class PromptFormat:
@@ -79,11 +80,11 @@ class PromptFormat:
 
     def build(self, persona: str, messages: Sequence[Message], findings: Findings) -> Prompt:
         ids = [*self._role_ids["system"], *self.ids(persona)[:MAX_PERSONA_TOKENS], self.close_id] if persona else []
-        note = self.ids(f"{findings.style} {findings.emotion} {findings.topic}\n{findings.aid}")[:MAX_FINDINGS_TOKENS]
+        note = self.ids(findings.note)[:MAX_FINDINGS_TOKENS]
         # An answer has to be free to quote its passage, even in words that the question also used.
         quotable = set(ngrams(note)) if findings.knowledge else set()
         blocked_starts = []
-        for role, turn, inside_word in self._newest_turns(messages):
+        for role, turn, inside_word in self.newest_turns(messages):
             ids += self._role_ids[role]
             blocked_starts += [
                 len(ids) + start
@@ -92,9 +93,14 @@ class PromptFormat:
                 if ngram not in quotable and not inside_word[start + NGRAM - 1]
             ]
             ids += [*turn, self.close_id]
-        return Prompt([*ids, self.open_id, *note, self.close_id, *self._role_ids["assistant"]], blocked_starts)
+        return Prompt(
+            [*ids, self.open_id, *note, self.close_id, *self._role_ids["assistant"]], blocked_starts, len(ids)
+        )
 
-    def _newest_turns(self, messages: Sequence[Message]) -> list[tuple[str, list[int], list[bool]]]:
+    def rules(self, prompt: Prompt, min_tokens: int) -> Rules:
+        return Rules(self.close_id, min_tokens, prompt.blocked_starts, self.control_ids)
+
+    def newest_turns(self, messages: Sequence[Message]) -> list[tuple[str, list[int], list[bool]]]:
         """Whole turns, oldest first. Only the newest is ever cut, and it keeps its end."""
         turns: list[tuple[str, list[int], list[bool]]] = []
         room = MAX_HISTORY_TOKENS

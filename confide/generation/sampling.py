@@ -1,4 +1,4 @@
-"""Picks one token, greedily or by nucleus sampling."""
+"""Picks one token, greedily or by top-k or nucleus sampling."""
 
 import numpy as np
 
@@ -9,6 +9,8 @@ def choose(logits: np.ndarray, sampling: Sampling, rng: np.random.Generator) -> 
     if sampling.greedy:
         return int(logits.argmax())
     odds = np.exp((logits - logits.max()) / sampling.temperature)
+    if sampling.top_k and sampling.top_k < len(odds):
+        odds[logits < np.partition(logits, -sampling.top_k)[-sampling.top_k]] = 0
     if sampling.top_p < 1:
         descending = np.sort(odds)[::-1]
         mass = descending.cumsum(dtype=np.float64)

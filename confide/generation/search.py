@@ -4,6 +4,12 @@ from pydantic import Field, model_validator
 
 from confide.config import Config
 
+LENGTH_PENALTY = 0.65  # BlenderBot's
+
+
+def ranking_score(log_probability: float, tokens: int) -> float:
+    return float(log_probability / ((1 + tokens) / 6) ** LENGTH_PENALTY)
+
 
 class Search(Config):
     beams: int = Field(1, ge=1, le=64)  # 1 is greedy

@@ -16,7 +16,7 @@ from vllm.sampling_params import RequestOutputKind
 from vllm.v1.engine.async_llm import AsyncLLM
 from vllm.v1.sample.logits_processor import AdapterLogitsProcessor
 
-from confide.generation.engine import EngineConfig, Request
+from confide.generation.engine import EngineConfig, Piece, Request
 from confide.generation.prompt import MAX_TOTAL_TOKENS
 from confide.generation.rules import Rules
 
@@ -57,7 +57,7 @@ class VllmEngine:
         )
         self._llm = AsyncLLM.from_engine_args(arguments)
 
-    async def generate(self, request: Request) -> AsyncGenerator[list[int], None]:
+    async def generate(self, request: Request) -> AsyncGenerator[Piece, None]:
         rules, sampling = request.rules, request.sampling
         # With no tokenizer vLLM does not check this, and an unknown id would kill the engine for everyone.
         if max(request.prompt) >= self._llm.model_config.get_vocab_size():
@@ -67,6 +67,8 @@ class VllmEngine:
                 max_tokens=sampling.max_tokens,
                 temperature=sampling.temperature,
                 top_p=sampling.top_p,
+                top_k=sampling.top_k or 0,
+                logprobs=0 if sampling.best_of > 1 else None,
                 seed=sampling.seed,
                 stop_token_ids=[rules.stop_id],
                 ignore_eos=True,
@@ -76,8 +78,9 @@ class VllmEngine:
             )
             async with aclosing(self._llm.generate(tokens_input(request.prompt), params, uuid.uuid4().hex)) as outputs:
                 async for output in outputs:
-                    if tokens := [token for token in output.outputs[0].token_ids if token != rules.stop_id]:
-                        yield tokens
+                    (new,) = output.outputs
+                    tokens = [token for token in new.token_ids if token != rules.stop_id]
+                    yield Piece(tokens, (new.cumulative_logprob or 0.0) if output.finished else 0.0)
         except Exception as error:
             raise _plain(error) from None
 

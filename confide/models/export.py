@@ -10,24 +10,32 @@ import torch
 import transformers
 
 from confide.bundle import Bundle
+from confide.bundle.prepared import INSTRUCTION_MODEL
 from confide.conversation import ConfideError
 from confide.understanding.inputs import InputBuilder, padded_chunks
 
 
-def export(bundle: Bundle, part: str, form: str, folder: Path) -> None:
-    base_folder = bundle.base(part).folder()
+def export(source: str, part: str, form: str, folder: Path) -> None:
+    bundle = None if part == INSTRUCTION_MODEL else Bundle.open(source)
+    base_folder = bundle.base(part).folder() if bundle else Path(source)
     for file in [base_folder / "config.json", *base_folder.glob("*token*.json")]:
         shutil.copyfile(file, folder / file.name)
-    if part == "generator":
-        from confide.models.retnref.adapter import merged_model
-        from confide.models.retnref.int8_graph import write_int8_graph
-
-        if form == "int8":
-            write_int8_graph(merged_model(bundle), folder)
-        else:
-            merged_model(bundle).save_pretrained(folder)
-    else:
+    if bundle and form == "onnx":
         _export_encoder(base_folder, bundle.file(part, "encoder.safetensors"), folder)
+        return
+    from confide.models.chat_template import write_template
+    from confide.models.retnref.adapter import load_base, merged_model
+    from confide.models.retnref.int8_graph import write_int8_graph
+
+    if not bundle:
+        write_template(base_folder, folder)
+    if form == "int8":
+        write_int8_graph(merged_model(bundle) if bundle else load_base(base_folder), folder)
+    elif bundle:
+        merged_model(bundle).save_pretrained(folder)
+    else:  # a large model's weights are not worth a copy
+        for file in base_folder.glob("model*.safetensors*"):
+            (folder / file.name).symlink_to(file.resolve())
 
 
 def _export_encoder(base_folder: Path, changes: Path, folder: Path) -> None:
@@ -52,7 +60,7 @@ if __name__ == "__main__":
     logging.disable(logging.WARNING)
     transformers.logging.disable_progress_bar()
     try:
-        export(Bundle.open(sys.argv[1]), sys.argv[2], sys.argv[3], Path(sys.argv[4]))
+        export(sys.argv[1], sys.argv[2], sys.argv[3], Path(sys.argv[4]))
     except ConfideError as error:
         print(error)
         sys.exit(1)

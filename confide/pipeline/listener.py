@@ -11,10 +11,11 @@ from pydantic import ValidationError
 from confide.bundle import Bundle
 from confide.conversation import Chat, ConfideError, Event, Reply, Responder, Trace, collect
 from confide.generation.engine import EngineConfig
-from confide.generation.generator import Generator
-from confide.pipeline.guarded import CrisisMessages, Guarded
+from confide.generation.generator import generator_class
+from confide.pipeline.crisis_texts import CrisisMessages
+from confide.pipeline.guarded import Guarded
 from confide.pipeline.request import BadRequest, ChatRequest, bad_request, check_controls
-from confide.pipeline.turn import Analyzer, Graph
+from confide.pipeline.turn import CONTROLS, Analyzer, Graph
 from confide.retrieval.knowledge import KnowledgeSearch
 from confide.retrieval.replies import ReplyIndex
 from confide.understanding.encoder import Encoder
@@ -41,7 +42,7 @@ class Listener:
 
     def __init__(self, bundle: Bundle, engine: EngineConfig, crisis: CrisisMessages) -> None:
         check, analyzer = Guard(bundle).check, local_analyzer(bundle)
-        self._generator = Generator(bundle, engine)
+        self._generator = generator_class(engine)(bundle, engine)
         self.responder: Responder = Guarded(Graph(analyzer, self._generator.generate), check, crisis)
         self._closed = False
         # A loop of its own lets any thread call it, and also code that already runs a loop, such as a notebook.
@@ -100,5 +101,5 @@ def _chat(messages: Messages, options: dict[str, Any]) -> Chat:
         chat = ChatRequest.model_validate({"messages": listed, **options}).chat()
     except ValidationError as error:
         raise bad_request(error) from None
-    check_controls(chat.controls, {})
+    check_controls(chat.controls, CONTROLS)
     return chat

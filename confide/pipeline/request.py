@@ -8,6 +8,12 @@ from pydantic import AfterValidator, BaseModel, Field, ValidationError, field_va
 from confide.conversation import Chat, ConfideError, Message, Sampling
 from confide.generation.prompt import MAX_REPLY_TOKENS
 
+MAX_MESSAGES = 10_000
+MAX_MESSAGE_CHARACTERS = 1_000_000
+MAX_STOP_CHARACTERS = 1000
+MAX_BEST_OF = 20
+RANKED_TEMPERATURE = 0.7  # where a request asks for the best of several and gives none
+
 
 class BadRequest(ConfideError):
     def __init__(self, field: str | None, problem: str) -> None:
@@ -20,6 +26,8 @@ class BadRequest(ConfideError):
 
 def _encodable(text: str) -> str:
     """JSON can carry half of a surrogate pair, and no tokenizer takes one."""
+    if len(text) > MAX_MESSAGE_CHARACTERS:
+        raise ValueError(f"a message may have {MAX_MESSAGE_CHARACTERS:,} characters")
     return text.encode(errors="replace").decode()
 
 
@@ -40,16 +48,22 @@ class ChatMessage(BaseModel):
 class ChatRequest(BaseModel):
     """Unknown fields are ignored. A feature whose absence would change the answer is refused."""
 
-    messages: list[ChatMessage] = Field(min_length=1)
+    messages: list[ChatMessage] = Field(min_length=1, max_length=MAX_MESSAGES, fail_fast=True)
     max_tokens: int | None = Field(None, ge=1)
     max_completion_tokens: int | None = Field(None, ge=1)
     min_tokens: int | None = Field(None, ge=0, le=MAX_REPLY_TOKENS)
     temperature: float | None = Field(None, ge=0, le=2)
     top_p: float | None = Field(None, gt=0, le=1)
+    top_k: int | None = Field(None, ge=-1)  # 0 and -1 switch it off, as in vLLM
+    best_of: int | None = Field(None, ge=1, le=MAX_BEST_OF)
     seed: int | None = None
-    stop: list[Annotated[str, Field(min_length=1)]] | None = Field(None, max_length=4)
+    stop: list[Annotated[str, Field(min_length=1, max_length=MAX_STOP_CHARACTERS)]] | None = Field(None, max_length=4)
     controls: dict[str, str] | None = None
     tools: Any = None
+    functions: Any = None
+    logprobs: Any = None
+    audio: Any = None
+    response_format: dict[str, Any] | None = None
 
     @field_validator("stop", mode="before", json_schema_input_type=str | list[str] | None)
     @classmethod
@@ -57,8 +71,11 @@ class ChatRequest(BaseModel):
         return [stop] if isinstance(stop, str) else stop
 
     def chat(self) -> Chat:
-        if self.tools:
-            raise BadRequest("tools", "tools are not supported")
+        for name in ("tools", "functions", "logprobs", "audio"):
+            if getattr(self, name):
+                raise BadRequest(name, "this feature is not supported")
+        if (self.response_format or {}).get("type", "text") != "text":
+            raise BadRequest("response_format", "only text is supported")
         persona = "\n".join(each.content for each in self.messages if each.role in ("system", "developer"))
         turns = [Message(each.role, each.content) for each in self.messages if each.role in ("user", "assistant")]
         if not turns or turns[-1].role != "user":
@@ -68,14 +85,17 @@ class ChatRequest(BaseModel):
         max_tokens = self.max_completion_tokens or self.max_tokens
         if max_tokens and self.min_tokens and self.min_tokens > max_tokens:
             raise BadRequest("min_tokens", f"must not exceed max_tokens, which is {max_tokens}")
-        default = Sampling()
+        default, best_of = Sampling(), self.best_of or 1
+        temperature = RANKED_TEMPERATURE * (best_of > 1) if self.temperature is None else self.temperature
         sampling = Sampling(
             max_tokens or max(default.max_tokens, self.min_tokens or 0),
             self.min_tokens,
-            self.temperature or default.temperature,
+            temperature,
             self.top_p or default.top_p,
             None if self.seed is None else self.seed % 2**63,
             tuple(self.stop or ()),
+            top_k=max(0, self.top_k or 0) or None,
+            best_of=best_of if temperature else 1,
         )
         return Chat(tuple(turns), persona.strip(), sampling, self.controls or {})
 

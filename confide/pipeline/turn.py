@@ -5,14 +5,17 @@ import re
 from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
 import numpy as np
 
-from confide.conversation import Chat, Event, Finish, Label, Message, Passage, Retrieved, Trace
+from confide.conversation import Chat, Event, Finish, Label, Message, Passage, Retrieved, StageDown, Trace
 from confide.generation.prompt import MAX_CHARACTERS, MAX_HISTORY_TOKENS
 from confide.understanding.encoder import Encoding
 from confide.understanding.inputs import MAX_TURNS
 
+T = TypeVar("T")
+CONTROLS = {"knowledge": ["always", "never"]}  # a request may overrule the gate
 _REFERS_BACK = re.compile(r"\b(it|its|they|them|their|that|those|he|she|his|her)\b[^.!?]*\W{0,3}$", re.IGNORECASE)
 
 
@@ -21,7 +24,7 @@ class Analyzer:
     """Everything before the generator."""
 
     encode: Callable[[Sequence[Message]], Awaitable[Encoding]]
-    classify: Callable[[np.ndarray], Awaitable[tuple[tuple[Label, ...], tuple[Label, ...]]]]
+    classify: Callable[[np.ndarray, str], Awaitable[tuple[tuple[Label, ...], tuple[Label, ...]]]]
     min_tokens: Callable[[np.ndarray], Awaitable[int]]
     retrieve: Callable[[np.ndarray], Awaitable[tuple[Retrieved, ...]]]
     wants_knowledge: Callable[[np.ndarray], Awaitable[bool]]
@@ -30,25 +33,49 @@ class Analyzer:
     async def analyze(self, chat: Chat) -> Trace:
         context = newest_messages(chat.messages, MAX_TURNS)
         encoding = await self.encode(context)
+        missing: list[str] = []
         (emotions, topics), min_tokens, retrieved, (wanted, passage) = await asyncio.gather(
-            self.classify(encoding.pooled),
-            self.min_tokens(encoding.pooled),
-            self.retrieve(encoding.codes),
-            self._knowledge(context, encoding),
+            _unless_down(self.classify(encoding.pooled, users_words(context)), ((), ()), "classifier", missing),
+            _unless_down(self.min_tokens(encoding.pooled), 1, "length", missing),
+            _unless_down(self.retrieve(encoding.codes), (), "retriever", missing),
+            self._knowledge(chat, context, encoding, missing),
         )
         if chat.sampling.min_tokens is not None:
             min_tokens = chat.sampling.min_tokens
-        return Trace(emotions, topics, min(min_tokens, chat.sampling.max_tokens), retrieved, wanted, passage)
+        min_tokens = min(min_tokens, chat.sampling.max_tokens)
+        return Trace(emotions, topics, min_tokens, retrieved, wanted, passage, missing=tuple(sorted(missing)))
 
-    async def _knowledge(self, context: Sequence[Message], encoding: Encoding) -> tuple[bool, Passage | None]:
-        if not await self.wants_knowledge(encoding.pooled):
+    async def _knowledge(
+        self, chat: Chat, context: Sequence[Message], encoding: Encoding, missing: list[str]
+    ) -> tuple[bool, Passage | None]:
+        if forced := chat.controls.get("knowledge"):
+            wanted = forced == "always"
+        else:
+            wanted = await _unless_down(self.wants_knowledge(encoding.pooled), False, "gate", missing)
+        if not wanted:
             return False, None
-        if len(context) > 1 and not _REFERS_BACK.search(context[-1].text):
-            # The story so far would drown out a question that stands by itself.
-            context = context[-1:]
-            encoding = await self.encode(context)
-        question = " ".join(message.text for message in context if message.role == "user")
-        return True, await self.search(question, encoding.codes)
+        if len(question := question_context(context)) < len(context):
+            encoding = await self.encode(question)
+        return True, await _unless_down(self.search(users_words(question), encoding.codes), None, "knowledge", missing)
+
+
+async def _unless_down(finding: Awaitable[T], otherwise: T, stage: str, missing: list[str]) -> T:
+    """A reply can do without this stage."""
+    try:
+        return await finding
+    except StageDown:
+        missing.append(stage)
+        return otherwise
+
+
+def question_context(context: Sequence[Message]) -> Sequence[Message]:
+    """The story so far would drown out a question that stands by itself."""
+    return context if _REFERS_BACK.search(context[-1].text) else context[-1:]
+
+
+def users_words(messages: Sequence[Message]) -> str:
+    """A line for each of the user's messages."""
+    return "\n".join(" ".join(message.text.split()) for message in messages if message.role == "user")
 
 
 @dataclass(frozen=True)

@@ -1,21 +1,25 @@
 """The crisis guard: plain phrases, then a classifier with an encoder of its own. It is not a clinical tool."""
 
 import asyncio
+import hmac
 import json
 import re
+import secrets
 from collections.abc import Sequence
 
 import numpy as np
 
 from confide.bundle import Bundle
-from confide.conversation import Message
+from confide.conversation import NOT_ENGLISH, Message
 from confide.understanding.crisis_phrases import stated_crisis
 from confide.understanding.encoder import Encoder
 from confide.understanding.heads import Head
+from confide.understanding.language import LanguageCheck
 
 NO_CRISIS = "none"
 WINDOW_WORDS = 40
 MAX_WINDOWS = 32  # bounds the time that one message can take
+REMEMBERED = 4096
 
 
 def windows(text: str) -> list[str]:
@@ -46,6 +50,10 @@ def words(text: str) -> list[str]:
     return re.findall(r"[a-z]+", text.lower())
 
 
+def alarm(text: str, word_weights: dict[str, float]) -> float:
+    return sum(word_weights.get(word, 0.0) for word in dict.fromkeys(words(text)))
+
+
 class Guard:
     def __init__(self, bundle: Bundle) -> None:
         self._encoder = Encoder(bundle, "guard")
@@ -53,20 +61,33 @@ class Guard:
         stored = json.loads(bundle.file("guard", "guard.json").read_bytes())
         self._threshold: float = stored["threshold"]
         self._word_weights: dict[str, float] = stored["word_weights"]
+        self._language = LanguageCheck(self._encoder.inputs.ids)
+        self._secret, self._recent = secrets.token_bytes(32), dict[bytes, str | None]()
 
     async def check(self, messages: Sequence[Message]) -> list[str | None]:
-        """The kind of crisis in each message, if any."""
-        return await asyncio.to_thread(lambda: [self.kind(message.text) for message in messages])
+        """For each message, the kind of crisis in it, or that it is not English, or nothing."""
+        return await asyncio.to_thread(lambda: [self._remembered_kind(message.text) for message in messages])
+
+    def _remembered_kind(self, text: str) -> str | None:
+        """A message comes again with each of the next turns. Only a keyed hash of it is kept."""
+        key = hmac.digest(self._secret, text.encode(), "sha256")
+        if (found := self._recent.get(key, "")) == "":
+            found = self.kind(text)
+            if len(self._recent) >= REMEMBERED:
+                self._recent.clear()
+            self._recent[key] = found
+        return found
 
     def kind(self, text: str) -> str | None:
         if stated := stated_crisis(text):
             return stated
+        # The classifier knows only English, and the notice for other languages points to help as well.
+        return NOT_ENGLISH if self._language.clearly_foreign(text) else self._classified(text)
+
+    def _classified(self, text: str) -> str | None:
         # Word weights read all of a long message, and choose the windows that the encoder reads.
-        chosen = sorted(windows(text), key=self._alarm, reverse=True)[:MAX_WINDOWS]
+        chosen = sorted(windows(text), key=lambda each: -alarm(each, self._word_weights))[:MAX_WINDOWS]
         (pooled,) = self._encoder.run([self._encoder.inputs.candidate(window) for window in chosen], "pooled")
         risk = risks(self._head, pooled)
         worst = risk[risk.sum(1).argmax()]
         return self._head.labels[worst.argmax()] if worst.sum() >= self._threshold else None
-
-    def _alarm(self, window: str) -> float:
-        return sum(self._word_weights.get(word, 0.0) for word in set(words(window)))

@@ -11,6 +11,7 @@ from safetensors.numpy import save_file
 
 from confide.bundle import Bundle
 from confide.conversation import Label
+from confide.understanding import word_votes
 
 LENGTH_LABELS = ["under 10", "under 20", "under 30", "30 or more"]
 MIN_TOKENS = dict(zip(LENGTH_LABELS, (5, 10, 15, 20), strict=True))
@@ -47,16 +48,16 @@ class Head:
         tensors = {"weight": np.ascontiguousarray(self.weight, np.float32), "bias": self.bias.astype(np.float32)}
         save_file(tensors, folder / f"{name}.safetensors", {"labels": json.dumps(self.labels)})
 
-    def probabilities(self, features: np.ndarray) -> np.ndarray:
-        logits = features @ self.weight.T + self.bias
+    def probabilities(self, features: np.ndarray, votes: np.ndarray | float = 0.0) -> np.ndarray:
+        logits = features @ self.weight.T + self.bias + votes
         odds = np.exp(logits - logits.max(-1, keepdims=True))
         return np.asarray(odds / odds.sum(-1, keepdims=True))
 
     def predict(self, features: np.ndarray) -> list[str]:
         return [self.labels[best] for best in self.probabilities(features).argmax(-1)]
 
-    def ranked(self, pooled: np.ndarray) -> tuple[Label, ...]:
-        probabilities = self.probabilities(pooled)
+    def ranked(self, pooled: np.ndarray, votes: np.ndarray | float = 0.0) -> tuple[Label, ...]:
+        probabilities = self.probabilities(pooled, votes)
         best = np.argsort(-probabilities)[:LABELS_SHOWN]
         return tuple(Label(self.labels[each], round(float(probabilities[each]), 4)) for each in best)
 
@@ -64,9 +65,11 @@ class Head:
 class Classifier:
     def __init__(self, bundle: Bundle) -> None:
         self._emotion, self._topic = Head.load(bundle, "emotion"), Head.load(bundle, "topic")
+        words = bundle.file("heads", word_votes.FILE)
+        self._votes = word_votes.WordVotes.read(words).logits if words.exists() else lambda _: 0.0
 
-    async def classify(self, pooled: np.ndarray) -> tuple[tuple[Label, ...], tuple[Label, ...]]:
-        return self._emotion.ranked(pooled), self._topic.ranked(pooled)
+    async def classify(self, pooled: np.ndarray, said: str) -> tuple[tuple[Label, ...], tuple[Label, ...]]:
+        return self._emotion.ranked(pooled, self._votes(said)), self._topic.ranked(pooled)
 
 
 class LengthPredictor:

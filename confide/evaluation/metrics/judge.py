@@ -4,8 +4,8 @@ import json
 import re
 from typing import Any
 
+from confide.chat_server import ChatServer, answer_of
 from confide.conversation import ConfideError
-from confide.evaluation.chat_server import ChatServer, answer_of
 from confide.evaluation.config import Scoring
 from confide.evaluation.metrics.base import Metric
 from confide.training.batching import chunked

@@ -6,8 +6,8 @@ from typing import Any
 
 from confide.bundle import Bundle
 from confide.bundle.model_card import MODEL_PART, ModelCard
+from confide.chat_server import ChatServer
 from confide.conversation import Chat, Sampling
-from confide.evaluation.chat_server import ChatServer
 from confide.evaluation.config import Decoding
 from confide.evaluation.shards import Worker
 from confide.evaluation.turns import Turn
@@ -19,7 +19,7 @@ STAGES = ("classifier", "length", "retriever", "knowledge", "guard")
 
 @dataclass(frozen=True)
 class BundleSource:
-    location: str
+    location: str | None
     key: str  # of all its parts
     is_graph: bool
     without: tuple[str, ...] = ()
@@ -27,13 +27,10 @@ class BundleSource:
     @classmethod
     def at(cls, location: str | None) -> "BundleSource":
         bundle = Bundle.open(location)
-        remote = location if "://" in str(location) else None
-        return cls(
-            remote or str(bundle.folder), bundle.key(*bundle.manifest.parts), MODEL_PART not in bundle.manifest.parts
-        )
+        return cls(bundle.location, bundle.key(*bundle.manifest.parts), MODEL_PART not in bundle.manifest.parts)
 
     def describe(self) -> dict[str, Any]:
-        described: dict[str, Any] = {"bundle": Path(self.location).name, "hash": self.key}
+        described: dict[str, Any] = {"bundle": Path(self.location or "starter").name, "hash": self.key}
         if self.is_graph:
             return described | {"without": list(self.without)}
         bundle = Bundle.open(self.location)

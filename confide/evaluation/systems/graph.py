@@ -23,10 +23,11 @@ from confide.evaluation.outputs import (
 from confide.evaluation.ranking import ranked_first
 from confide.evaluation.systems import SystemJob
 from confide.evaluation.turns import Turn
-from confide.generation.generator import Generator
+from confide.generation.generator import generator_class
 from confide.generation.int8_model import Int8Model
 from confide.generation.prompt import Findings, PromptFormat
-from confide.pipeline.guarded import CrisisMessages, Guarded
+from confide.pipeline.crisis_texts import CrisisMessages
+from confide.pipeline.guarded import Guarded
 from confide.pipeline.listener import local_analyzer
 from confide.pipeline.turn import Graph
 from confide.understanding.encoder import Encoder
@@ -62,7 +63,7 @@ class GraphSystem:
             self._responder = Guarded(graph, Guard(bundle).check, CrisisMessages(), patience=None)
         self._encoder = Encoder(bundle)
         self._vectors: dict[str, np.ndarray] = {}
-        self._generator: Generator | None = None
+        self._generator: Any = None
         self._loop = asyncio.Runner()  # vLLM stays with the loop that first called it
 
     def run(self, turns: Sequence[Turn]) -> list[Columns]:
@@ -79,8 +80,10 @@ class GraphSystem:
 
     def _generate(self, chat: Chat, trace: Trace) -> AsyncGenerator[str | Finish, None]:
         if not self._generator:
-            self._generator = Generator(self._bundle, self._job.engine.model_copy(update={"threads": 1}))
-        return self._generator.generate(chat, trace)
+            engine = self._job.engine.model_copy(update={"threads": 1})
+            self._generator = generator_class(engine)(self._bundle, engine)
+        events: AsyncGenerator[str | Finish, None] = self._generator.generate(chat, trace)
+        return events
 
     async def _ask(self, turn: Turn) -> tuple[Trace, Columns]:
         chats = self._job.chats(turn)
@@ -104,7 +107,7 @@ class GraphSystem:
             columns["length_hit"] = (
                 trace.min_tokens == MIN_TOKENS[length_label(len(self._encoder.inputs.ids(true.text)))]
             )
-        if self._job.wants(frozenset({"subword_nats", "text_nats"})):
+        if self._job.wants(frozenset({"subword_nats", "text_nats"})) and not self._job.engine.model:
             columns |= self._likelihood(turn, trace)
         return columns
 

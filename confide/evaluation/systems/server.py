@@ -5,8 +5,8 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
+from confide.chat_server import ChatServer, answer_of
 from confide.conversation import Chat, ConfideError, Trace
-from confide.evaluation.chat_server import ChatServer, answer_of
 from confide.evaluation.outputs import Columns, reply_columns, trace_columns
 from confide.evaluation.systems import SystemJob
 from confide.evaluation.turns import Turn

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from pydantic import Field
@@ -18,6 +18,7 @@ from confide.hub import PretrainedModel
 from confide.models.empathy import MECHANISMS, PART
 from confide.models.empathy.scorer import SentenceFeatures, sentences, strongest
 from confide.models.linear import fit_head
+from confide.shipping import reachable
 from confide.storage import data_home
 from confide.training.batching import chunked
 from confide.understanding.heads import Head
@@ -31,10 +32,13 @@ Rated = Sequence[tuple[RatedReply, np.ndarray]]
 class TrainConfig(Config):
     base: str = "sentence-transformers/all-MiniLM-L6-v2"
     replies: int | None = Field(None, ge=50)  # by default all
+    corpora: ClassVar[tuple[str, ...]] = ("epitome",)
 
 
-def train_bundle(config: TrainConfig, start: Bundle, out: Path) -> None:
-    base, replies = PretrainedModel.pin(config.base), epitome.read(data_home() / "epitome")[: config.replies]
+def train_bundle(config: TrainConfig, start: Bundle, out: Path, supervisor: object = None) -> None:
+    """It takes a minute or two, and keeps no checkpoint."""
+    base = PretrainedModel.pin(config.base)
+    replies = epitome.read(reachable(data_home() / "epitome"))[: config.replies]
     encoder = SentenceFeatures(base.folder())
     features = [
         rows

@@ -10,9 +10,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from confide.bundle import Bundle
+from confide.conversation import ConfideError
 from confide.evaluation.ranking import precision_at_1_of_100
-from confide.models.encoder import data
-from confide.models.encoder.data import Example
+from confide.models.encoder.data import Example, Sources
 from confide.models.encoder.network import EncoderNetwork
 from confide.training.batching import sample, shuffled_batches
 from confide.training.loop import best_device
@@ -22,28 +22,31 @@ from confide.understanding.poly import poly_scores
 
 # Each job's share of the steps, and its share of a full batch.
 JOBS = {
-    data.empathy: (0.62, 1.0),
-    data.situations: (0.2, 1.0),
-    data.chat: (0.02, 0.75),
-    data.knowledge: (0.06, 0.5),
-    data.topic: (0.06, 0.6),
-    data.gate: (0.04, 0.5),
+    Sources.empathy: (0.62, 1.0),
+    Sources.feelings: (0.2, 1.0),
+    Sources.chat: (0.02, 0.75),
+    Sources.knowledge: (0.06, 0.5),
+    Sources.topic: (0.06, 0.6),
+    Sources.gate: (0.04, 0.5),
 }
 SCORE_SCALE = 20.0
 NEW_WEIGHTS_RATE = 6.0  # times the rate of the pretrained weights
 
 
 class EncoderTask:
-    def __init__(self, base_folder: Path, batch_size: int) -> None:
+    def __init__(self, base_folder: Path, batch_size: int, sources: Sources) -> None:
         self.inputs = InputBuilder(base_folder)
-        self.batch_size = batch_size
-        self.examples = {job: job("train") for job in JOBS}
+        self.batch_size, self.sources = batch_size, sources
+        self.examples = {job: job(sources, "train") for job in JOBS}
         self.labels = {
-            "emotion": sorted({str(example.emotion) for example in self.examples[data.empathy]}),
-            "topic": sorted({str(example.topic) for example in self.examples[data.topic]}),
+            "emotion": sorted({str(example.emotion) for example in self.examples[Sources.feelings]}),
+            "topic": sorted({str(example.topic) for example in self.examples[Sources.topic]}),
             "length": LENGTH_LABELS,
             "gate": ["open", "shut"],
         }
+        for name in ("emotion", "topic"):
+            if len(self.labels[name]) < 2:
+                raise ConfideError(f"the training data needs at least two {name} labels")
         self.network = EncoderNetwork(base_folder)
         self.heads = nn.ModuleDict(
             {name: nn.Linear(self.network.pooled_width, len(labels)) for name, labels in self.labels.items()}
@@ -84,9 +87,11 @@ class EncoderTask:
     def losses(self, batch: list[Example], progress: float) -> dict[str, Tensor]:
         contexts = self.network.encode([self.inputs.context(example.context) for example in batch])
         losses = {
-            head: functional.cross_entropy(self.heads[head](contexts.pooled), self._targets(head, batch))
+            head: functional.cross_entropy(
+                self.heads[head](contexts.pooled), self._targets(head, batch), ignore_index=-1
+            )
             for head in self.heads
-            if self.label(head, batch[0]) is not None
+            if any(self.label(head, example) is not None for example in batch)
         }
         if texts := [text for example in batch if (text := example.reply or example.knowledge)]:
             # A text that occurs twice is one candidate, or it would be its own negative.
@@ -100,11 +105,21 @@ class EncoderTask:
             losses["shortlist"] = 0.3 * functional.cross_entropy(SCORE_SCALE * shortlist_scores, gold)
         return losses
 
+    def felt(self, count: int) -> list[Example]:
+        """Validation examples that have an emotion: turns of conversations, where those are labelled."""
+        turns = [each for each in self.sources.empathy("valid") if each.emotion]
+        if not (examples := turns or self.sources.feelings("valid")):
+            raise ConfideError("there are too few labelled conversations to train on and to hold a tenth out")
+        return sample(examples, count)
+
     def validate(self) -> dict[str, float]:
-        examples = sample(data.empathy("valid"), 1000)
+        examples, felt = sample(self.sources.empathy("valid"), 1000), self.felt(1000)
+        if not examples:
+            raise ConfideError("there are too few conversations to train on and to hold a tenth out")
         contexts = self.network.encode([self.inputs.context(example.context) for example in examples])
         replies = self.network.encode([self.inputs.candidate(str(example.reply)) for example in examples]).vector
-        correct = self.heads["emotion"](contexts.pooled).argmax(1) == self._targets("emotion", examples)
+        pooled = contexts if felt == examples else self.network.encode([self.inputs.context(e.context) for e in felt])
+        correct = self.heads["emotion"](pooled.pooled).argmax(1) == self._targets("emotion", felt)
         return {
             "emotion_accuracy": correct.float().mean().item(),
             "p_at_1_of_100": precision_at_1_of_100(contexts.codes.cpu().numpy(), replies.cpu().numpy()),

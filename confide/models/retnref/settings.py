@@ -36,6 +36,10 @@ class TrainConfig(Config):
     schedule: Schedule = Schedule(steps=500, learning_rate=1e-3, validations=2)
 
     @property
+    def corpora(self) -> list[str]:
+        return list(self.shares)
+
+    @property
     def shares(self) -> dict[str, float]:
         """Each corpus's share of the conversations. The written ones keep up knowledge, persona and refusals."""
         if self.corpus:
@@ -45,6 +49,7 @@ class TrainConfig(Config):
 
 PRESETS = {
     "tiny": {"rank": 2, "batch_size": 2, "validation_examples": 4, "schedule": {"steps": 2, "validations": 1}},
+    "commercial": {"mix": {name: 0.0 for name in TrainConfig().mix if not name.startswith("model-written")}},
     # BlenderBot's blend of corpora and its weight of unlikelihood (Roller et al., 2020).
     "paper": {
         "alpha": 0.5,

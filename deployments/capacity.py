@@ -1,6 +1,7 @@
 """What the joined Ray cluster has, or can scale up to."""
 
 import math
+from collections.abc import Sequence
 
 from confide.conversation import ConfideError
 
@@ -33,8 +34,21 @@ def room_for(needs: dict[str, float], what: str) -> int:
 
     kinds = node_kinds()
     wanted = {name: amount for name, amount in needs.items() if amount}
+    if not wanted:
+        return UNLIMITED_NODES
     if room := sum(count * min(fitting(resources, *each) for each in wanted.items()) for resources, count in kinds):
         return room
     asked = " and ".join(f"{amount:g} {name}" for name, amount in wanted.items())
     most = " and ".join(f"{max((r.get(name, 0) for r, n in kinds if n), default=0):g} {name}" for name in wanted)
     raise ConfideError(f"{what} asks for {asked}, and no node of this cluster can have that; the most is {most}")
+
+
+def require_room(deployments: Sequence[tuple[str, dict[str, float], int]]) -> None:
+    """Each has a name, what one replica needs, and how many replicas must run."""
+    for name, needs, replicas in deployments:
+        if (room := room_for(needs, f"the {name} deployment")) < replicas:
+            raise ConfideError(f"the {name} deployment needs {replicas} replicas, and this cluster can hold {room}")
+    for resource in ("CPU", "GPU"):
+        asked = sum(needs[resource] * replicas for _, needs, replicas in deployments)
+        if asked > (most := sum(kind.get(resource, 0) * count for kind, count in node_kinds())) + 1e-9:
+            raise ConfideError(f"the deployments ask for {asked:g} {resource}s in all; this cluster can have {most:g}")

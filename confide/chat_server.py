@@ -1,4 +1,4 @@
-"""A client of an OpenAI-compatible server, for systems under test and for the judge."""
+"""A client of an OpenAI-compatible server."""
 
 import json
 import os
@@ -97,10 +97,17 @@ class ChatServer:
             raise ConfideError(f"{self.shown} lists no model ({problem}); add #model=NAME&key=VARIABLE") from None
 
     def _client(self) -> httpx.Client:
+        return httpx.Client(**self.client_settings())
+
+    def client_settings(self) -> dict[str, Any]:
         headers = {"Content-Type": "application/json"} | ({"Authorization": f"Bearer {self.key}"} if self.key else {})
         # A proxy named in the environment must not see conversations on their way across this machine.
         local = httpx.URL(self.url).host in ("localhost", "127.0.0.1", "::1")
-        return httpx.Client(base_url=self.url, headers=headers, timeout=TIMEOUT, trust_env=not local)
+        return {"base_url": self.url, "headers": headers, "timeout": TIMEOUT, "trust_env": not local}
+
+
+def key_variable(address: str) -> str:
+    return dict(parse_qsl(address.partition("#")[2])).get("key", "")
 
 
 def answer_of(completion: dict[str, Any]) -> str:

@@ -1,0 +1,40 @@
+"""Whether a message is clearly not English. Typos, slang and a foreign phrase inside English all count as English."""
+
+import re
+import unicodedata
+from collections.abc import Callable
+from functools import cached_property
+
+from py3langid.langid import MODEL_FILE, LanguageIdentifier
+
+MAX_CHARACTERS = 600
+MIN_WORDS = 3  # fewer could be a name or a borrowed word
+MAX_ENGLISH_PROBABILITY = 1e-3
+MAX_ENGLISH_WORDS = 0.6
+_SHORT_WORDS = re.compile("[admirstuy]|a[mnst]|[bhmw]e|[bm]y|[dgnst]o|hi|i[fmnst]|o[fhknr]|u[pr]")
+
+
+class LanguageCheck:
+    def __init__(self, english_tokens: Callable[[str], list[int]]) -> None:
+        self._english_tokens = english_tokens
+
+    @cached_property
+    def _identifier(self) -> LanguageIdentifier:
+        """It takes 100 MB, and few messages need it."""
+        return LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)
+
+    def clearly_foreign(self, text: str) -> bool:
+        text = re.sub(r"\S*[/@]\S*", " ", unicodedata.normalize("NFKC", text[-MAX_CHARACTERS:])).lower()
+        words = re.findall(r"[^\W\d_]+", text)
+        other_script = sum(not unicodedata.name(letter, "").startswith("LATIN") for letter in "".join(words))
+        if other_script > max(1, len("".join(words)) / 2):
+            return True
+        if len(words) < MIN_WORDS or sum(map(self._is_english_word, words)) > MAX_ENGLISH_WORDS * len(words):
+            return False
+        return bool(dict(self._identifier.rank(" ".join(words)))["en"] < MAX_ENGLISH_PROBABILITY)
+
+    def _is_english_word(self, word: str) -> bool:
+        """An English tokenizer has a single token for it."""
+        if len(word) < 3:
+            return bool(_SHORT_WORDS.fullmatch(word))
+        return word.isascii() and len(self._english_tokens(word)) == 1
