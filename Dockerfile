@@ -19,6 +19,8 @@ RUN confide bundle build --engine "$ENGINE"
 ENV HF_HUB_OFFLINE=1 \
     RAY_USAGE_STATS_ENABLED=0 RAY_USAGE_STATS_REPORT_URL=disabled \
     RAY_AUTH_MODE=token \
-    RAY_SERVE_THROUGHPUT_OPTIMIZED=1 RAY_SERVE_ENABLE_DIRECT_INGRESS=0 RAY_SERVE_ENABLE_HA_PROXY=0
+    RAY_SERVE_THROUGHPUT_OPTIMIZED=1 RAY_SERVE_ENABLE_DIRECT_INGRESS=0 RAY_SERVE_ENABLE_HA_PROXY=0 \
+    RAY_SERVE_REPLICA_GRPC_MAX_MESSAGE_LENGTH=67108864
 EXPOSE 8000
-CMD ["sh", "-c", "ray get-auth-token --generate > /dev/null && exec serve run /opt/confide/cluster/serve.yaml"]
+STOPSIGNAL SIGINT
+CMD ["sh", "-c", ": ${CONFIDE_API_KEY:?} && ray get-auth-token --generate > /dev/null && exec serve run /opt/confide/cluster/serve.yaml"]

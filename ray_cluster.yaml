@@ -51,7 +51,8 @@ rsync_filter: [.gitignore]
 
 setup_commands:
   - python3 -m pip install --user uv && python3 -m uv python install 3.11
-  - cd ~/confide && make install PYTHON="$(python3 -m uv python find 3.11)" && .venv/bin/pip install boto3
+  # The head gets the gpu extra too: its commands ask for a GPU only if they find vLLM.
+  - cd ~/confide && make install EXTRA=gpu PYTHON="$(python3 -m uv python find 3.11)" && .venv/bin/pip install boto3
   # Put your own bucket here.
   - grep -q node.env ~/.bashrc || echo '. ~/confide/cluster/node.env; export PATH=~/confide/.venv/bin:$PATH CONFIDE_STORAGE=s3://your-bucket/confide' >> ~/.bashrc
 head_setup_commands: []

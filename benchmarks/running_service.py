@@ -62,6 +62,8 @@ def running_service(
                 if process.poll() is not None or time.monotonic() - started > START_SECONDS:
                     raise RuntimeError(f"the service did not start:\n{output}")
                 time.sleep(0.2)
+            if "slow or failed" in output:
+                raise RuntimeError(f"the service does not answer:\n{output}")
             yield Service(f"http://127.0.0.1:{port}", process, time.monotonic() - started)
         finally:
             if process.poll() is None:

@@ -6,13 +6,13 @@ import time
 from collections.abc import Sequence
 
 from ray import serve
+from ray.serve.context import _get_global_client
 
 from confide.conversation import ConfideError
 from deployments.capacity import has_gpus, require_room
 from deployments.config import STAGES, Resources, ServiceConfig
 from deployments.graph import build_api, build_graph, build_ui
-from deployments.stages import OPTIONAL_SECONDS
-from deployments.state import POLL_SECONDS, State
+from deployments.state import POLL_SECONDS, State, last_busy
 
 API = "api"
 
@@ -24,6 +24,10 @@ def deploy(config: ServiceConfig) -> None:
     require_room(_needs(config, config.deployed))
     settings, state = config.model_dump(), State(config=config)
     serve.start(http_options={"host": config.host, "port": config.port}, logging_config={"enable_access_log": False})
+    # A Serve that was running already keeps its address, and the settings' one decides whether a key is required.
+    listening = _get_global_client().http_config  # type: ignore[union-attr]
+    if (listening.host, listening.port) != (config.host, config.port):
+        raise ConfideError(f"Serve on this cluster needs --host {listening.host} --port {listening.port}")
     state.publish()
     _run(
         serve.RunTarget(build_graph(settings), state.graph, None),
@@ -43,12 +47,15 @@ def switch(bundle: str | None) -> str | None:
     logging.getLogger("ray.serve").disabled = True
     earlier, old = running_config(), State.read().graph
     config = earlier.model_copy(update={"bundle": bundle})
-    require_room(_needs(config, [*config.deployed, *STAGES]))
+    running = serve.status().applications[old].deployments
+    added = [name for name in STAGES for _ in range(sum(running[name].replica_states.values()))]
+    require_room(_needs(config, config.deployed) + [(name, needs, 1) for name, needs, _ in _needs(config, added)])
     state = State(graph=f"graph-{secrets.token_hex(3)}", config=config)
     _run(serve.RunTarget(build_graph(config.model_dump()), state.graph, None))
     state.publish()
-    # A turn that began on the old stages must have reached its generator, which then finishes what it has.
-    time.sleep(4 * POLL_SECONDS + 2 * OPTIONAL_SECONDS)
+    seen: object = "nothing yet"
+    while seen != (seen := last_busy(old)):
+        time.sleep(6 * POLL_SECONDS)
     serve.delete(old)
     return earlier.bundle
 

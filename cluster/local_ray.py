@@ -31,6 +31,7 @@ PRIVATE = NO_REPORTS | {
 }
 FAST = {
     "RAY_SERVE_THROUGHPUT_OPTIMIZED": "1",
+    "RAY_SERVE_REPLICA_GRPC_MAX_MESSAGE_LENGTH": "67108864",  # the guard reads all of the largest request
     "RAY_SERVE_CONTROL_LOOP_INTERVAL_S": "0.25",
     "RAY_enable_worker_prestart": "0",  # ours have a set-up hook, so those would never be used
     "RAY_prestart_worker_first_driver": "0",

@@ -17,8 +17,8 @@ spec:
           port: 8000
           deployments:
             generator: {max_replicas: 4}
-            encoder: {cpus: 0.5, max_replicas: 4}
-            guard: {cpus: 0.5, max_replicas: 4}
+            encoder: {max_replicas: 4}
+            guard: {max_replicas: 4}
       - name: api
         route_prefix: /
         import_path: deployments.graph:build_api
@@ -40,6 +40,8 @@ spec:
               image: confide:gpu
               envFrom: &key
                 - secretRef: {name: confide}
+              env: &groups
+                - {name: CONFIDE_NODE_GROUPS, value: /opt/confide/cluster/kuberay_groups.yaml}
               ports:
                 - {name: gcs-server, containerPort: 6379}
                 - {name: dashboard, containerPort: 8265}
@@ -57,6 +59,7 @@ spec:
               - name: ray-worker
                 image: confide:gpu
                 envFrom: *key
+                env: *groups
                 resources:
                   limits: {cpu: 4, memory: 8Gi}
       - groupName: gpu
@@ -71,5 +74,6 @@ spec:
               - name: ray-worker
                 image: confide:gpu
                 envFrom: *key
+                env: *groups
                 resources:
                   limits: {cpu: 4, memory: 16Gi, nvidia.com/gpu: 1}

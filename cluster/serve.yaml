@@ -11,8 +11,8 @@ applications:
       port: 8000
       deployments:
         generator: {max_replicas: 4}
-        encoder: {cpus: 0.5, max_replicas: 4}
-        guard: {cpus: 0.5, max_replicas: 4}
+        encoder: {max_replicas: 4}
+        guard: {max_replicas: 4}
   - name: api
     route_prefix: /
     import_path: deployments.graph:build_api

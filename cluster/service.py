@@ -8,6 +8,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator
+from importlib import import_module
 from pathlib import Path
 
 import httpx
@@ -30,8 +31,7 @@ DRAIN_SECONDS = 60
 def serve_until_stopped(config: ServiceConfig) -> None:
     with _alone_on_port(config):
         config = _checked(config)
-        for number in (signal.SIGINT, signal.SIGTERM):  # a shell makes its background jobs ignore the first
-            signal.signal(number, signal.default_int_handler)
+        _stop_on_signals()
         if config.ratings:
             RatingStore(Path(config.ratings), create=True)  # a damaged or newer file is refused here, by name
         prepare(Bundle.open(config.bundle), config.engine)
@@ -41,6 +41,7 @@ def serve_until_stopped(config: ServiceConfig) -> None:
         with local_ray(cpus=sum(each.cpus * each.max_replicas for each in every)):
             from cluster.deploy import deploy
 
+            _stop_on_signals()  # again, since Ray has set its own
             with contextlib.suppress(KeyboardInterrupt), joinable_as(f"service-{config.port}"):
                 _say("Loading the models...")
                 deploy(config)
@@ -67,13 +68,16 @@ def use_bundle(location: str | None, port: int, address: str | None, storage: st
     bundle = Bundle.open(location)
     for part in ("guard", "encoder", "heads", "replies", "knowledge", "generator"):
         bundle.part(part)
-    cluster = joined_ray(address, _variables([bundle], None, storage)) if address else rejoined_ray(f"service-{port}")
+    cluster = rejoined_ray(f"service-{port}")
+    if address:
+        with joined_ray(address, {}):  # the new replicas need what the running generator was given
+            generator = import_module("cluster.deploy").running_config().engine.model
+        cluster = joined_ray(address, _variables([bundle], generator, storage))
     with only_one(f"switch-{port}", "another change of bundle is under way"), cluster:
         from cluster.deploy import running_config, switch
 
-        engine = running_config().engine
         if not address:
-            prepare(bundle, engine)
+            prepare(bundle, running_config().engine)
         _say("Loading the models...")
         return switch(bundle.location)
 
@@ -133,6 +137,12 @@ def _drain(config: ServiceConfig) -> None:
         while idle < 3 * config.deployments.api.max_replicas and time.monotonic() < deadline:
             time.sleep(POLL_SECONDS / 2)
             idle = 0 if httpx.get(f"{config.url}/healthz", trust_env=False).json()["requests"] else idle + 1
+
+
+def _stop_on_signals() -> None:
+    """Also SIGINT, which a shell makes its background jobs ignore."""
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.default_int_handler)
 
 
 def _say(text: str) -> None:

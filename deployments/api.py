@@ -1,11 +1,11 @@
 """The ingress deployment: runs the turn over the stages of whichever bundle is current."""
 
+import asyncio
 import contextlib
-import threading
-import time
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator, Callable, Iterator
 from typing import Any
 
+from ray import serve
 from starlette.types import ASGIApp
 
 from confide.conversation import Chat, Event, Responder, StageDown, Trace
@@ -16,24 +16,27 @@ from confide.pipeline.turn import CONTROLS
 from deployments.access import guard_access
 from deployments.admission import Door
 from deployments.config import GRAPH, RETRIEVAL, ServiceConfig
+from deployments.errors import logger
 from deployments.openai_api import ServedModel, build_app
 from deployments.stages import Stages, remote
-from deployments.state import POLL_SECONDS, State
+from deployments.state import POLL_SECONDS, State, note_busy
 
 
 class _Current:
     """Looks its responder up for each turn, so that a turn has one bundle's stages from start to end."""
 
-    def __init__(self, responder: Callable[[], Responder]) -> None:
+    def __init__(self, responder: Callable[[], contextlib.AbstractContextManager[Responder]]) -> None:
         self._responder = responder
 
     async def analyze(self, chat: Chat) -> Trace:
-        return await self._responder().analyze(chat)
+        with self._responder() as responder:
+            return await responder.analyze(chat)
 
     async def respond(self, chat: Chat) -> AsyncGenerator[Event, None]:
-        async with contextlib.aclosing(self._responder().respond(chat)) as events:
-            async for event in events:
-                yield event
+        with self._responder() as responder:
+            async with contextlib.aclosing(responder.respond(chat)) as events:
+                async for event in events:
+                    yield event
 
 
 class Api:
@@ -50,24 +53,41 @@ class Api:
         for name, allowed in controls.items():
             model = TrainedModel(remote(name, models[f"model-{name}"].reply, config.limits.seconds))
             self._models[name] = ServedModel(self._guarded(lambda _, model=model: model), allowed)  # type: ignore[misc]
-        threading.Thread(target=self._follow_state, daemon=True).start()
+        self._following = asyncio.get_running_loop().create_task(self._follow_state())
 
     def __serve_build_asgi_app__(self) -> ASGIApp:
         return guard_access(build_app(self._models, self._door), self._config)
 
     def _guarded(self, responder_of: Callable[[Stages], Responder]) -> Responder:
-        def current() -> Responder:
-            for stages in self._stages:
-                return Guarded(responder_of(stages), stages.check, self._config.crisis)
-            raise StageDown("the graph is not deployed yet")
+        @contextlib.contextmanager
+        def current() -> Iterator[Responder]:
+            if not self._stages:
+                raise StageDown("the graph is not deployed yet")
+            stages = self._stages[0]
+            stages.turns += 1
+            try:
+                yield Guarded(responder_of(stages), stages.check, self._config.crisis)
+            finally:
+                stages.turns -= 1
 
         return _Current(current)
 
-    def _follow_state(self) -> None:
+    async def _follow_state(self) -> None:
         while True:
-            with contextlib.suppress(Exception):  # until Ray's head answers and the graph exists, nothing changes
-                state = State.read()
-                self._door.draining = state.draining
-                if state.graph not in [each.application for each in self._stages]:
-                    self._stages = [Stages(state.graph, self._config.limits.seconds)]
-            time.sleep(POLL_SECONDS)
+            try:
+                self._take_up(await asyncio.to_thread(State.read))
+            except Exception as error:  # until Ray's head answers and the graph exists, nothing changes
+                logger.warning("Cannot reach the graph: %r", error)
+            await asyncio.sleep(POLL_SECONDS)
+
+    def _take_up(self, state: State) -> None:
+        """`self._stages` has the current ones, and then any that were left with turns under way."""
+        if not self._stages and state.graph != State().graph and state.graph not in serve.status().applications:
+            State().publish()  # what an earlier service of this cluster left behind
+            return
+        self._door.draining = state.draining
+        self._stages = [*self._stages[:1], *(each for each in self._stages[1:] if each.turns)]
+        for each in self._stages[1:]:
+            note_busy(each.application)
+        if not self._stages or state.graph != self._stages[0].application:
+            self._stages = [Stages(state.graph, self._config.limits.seconds), *self._stages]

@@ -1,8 +1,11 @@
 """What the joined Ray cluster has, or can scale up to."""
 
 import math
+import os
 from collections.abc import Sequence
+from pathlib import Path
 
+from confide.config import read_yaml
 from confide.conversation import ConfideError
 
 UNLIMITED_NODES = 1000
@@ -10,13 +13,17 @@ Node = tuple[dict[str, float], int]  # its resources, and how many such nodes th
 
 
 def node_kinds() -> list[Node]:
-    """The autoscaler's node groups, or in a fixed cluster the live nodes."""
+    """The groups that the cluster can scale up to, or else its live nodes. Ray does not report the former."""
     import ray
-    from ray._private.state import state
 
-    if config := state.get_cluster_config():
-        groups = config.node_group_configs
-        return [(dict(each.resources), each.max_count if each.max_count >= 0 else UNLIMITED_NODES) for each in groups]
+    file = Path(os.environ.get("CONFIDE_NODE_GROUPS") or "~/ray_bootstrap_config.yaml").expanduser()
+    config = read_yaml(file) if file.exists() else {}
+    if groups := config.get("available_node_types"):
+        most = {name: each.get("max_workers", UNLIMITED_NODES) for name, each in groups.items()}
+        return [
+            (each["resources"], 1 if name == config.get("head_node_type") else most[name])
+            for name, each in groups.items()
+        ]
     return [(node["Resources"], 1) for node in ray.nodes() if node["Alive"]]
 
 

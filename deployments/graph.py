@@ -71,7 +71,10 @@ def build_api(settings: Mapping[str, Any]) -> Application:
 
 def build_ui(settings: Mapping[str, Any]) -> Application:
     """Always one replica: Gradio's queue lives in one process."""
-    return _deployment("ui", serve.ingress()(WebUi), Resources()).bind(merged_config(ServiceConfig, settings))
+    config, page = merged_config(ServiceConfig, settings), _deployment("ui", serve.ingress()(WebUi), Resources())
+    # The ratings are on one node's disk, so the page must not move.
+    on_head = {"num_cpus": Resources().cpus, "resources": {"node:__internal_head__": 0.001}}
+    return (page.options(ray_actor_options=on_head) if config.ratings else page).bind(config)
 
 
 def _deployment(name: str, stage: type, resources: Resources, at_once: int = MAX_ONGOING_REQUESTS) -> serve.Deployment:

@@ -1,6 +1,5 @@
 """The HTTP API, over any responders."""
 
-import asyncio
 import json
 import secrets
 import time
@@ -22,9 +21,10 @@ from deployments import api_schema, metrics
 from deployments.admission import Admission, Door
 from deployments.completions import chunks, completion
 from deployments.errors import error_response, stage_failures
+from deployments.readiness import Readiness
 
 MAX_BODY_BYTES = 16 << 20
-READY_SECONDS = 10
+BUSY_REQUESTS = 12
 MAX_CHOICES = 16
 MAX_SAMPLES = 32  # n times best_of
 
@@ -60,9 +60,10 @@ class ServedModel:
         chats = [replace(chat, sampling=chat.sampling.for_choice(at)) for at in range(body.n or 1)]
         return [metrics.counted(body.model, self.responder.respond(each)) for each in chats]
 
-    async def probe(self) -> Trace:
+    async def probe(self, busy: bool) -> Trace:
+        """Where users are being answered, a probe would only wait behind them for the generator."""
         chat = Chat((Message("user", "What is the capital of France?"),), sampling=Sampling(max_tokens=1))
-        if self.may_sleep:
+        if self.may_sleep or busy:
             return await self.responder.analyze(chat)
         return (await collect(self.responder.respond(chat))).trace
 
@@ -71,6 +72,7 @@ def build_app(models: Mapping[str, ServedModel], door: Door | None = None) -> Fa
     # FastAPI's own documentation page would load its scripts from a CDN.
     app: FastAPI = FastAPIOffline(title="Confide", redoc_url=None, swagger_ui_parameters={"validatorUrl": None})
     started, admitted = int(time.time()), door or Door()
+    readiness = Readiness([model.probe for model in models.values()])
     app.add_middleware(Admission, door=admitted)
 
     def card(name: str) -> dict[str, Any]:
@@ -123,8 +125,7 @@ def build_app(models: Mapping[str, ServedModel], door: Door | None = None) -> Fa
         if admitted.draining:
             raise HTTPException(503, "the service is stopping")
         with stage_failures():
-            async with asyncio.timeout(READY_SECONDS):
-                traces = await asyncio.gather(*(model.probe() for model in models.values()))
+            traces = await readiness.traces(busy=admitted.inside > BUSY_REQUESTS)
         missing = sorted({stage for trace in traces for stage in trace.missing})
         return {"status": "degraded", "missing": missing} if missing else {"status": "ready"}
 

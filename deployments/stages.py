@@ -33,6 +33,7 @@ class Stages:
             return remote(name, serve.get_deployment_handle(name, application).options(method_name=method), patience)
 
         self.application, self._seconds = application, seconds
+        self.turns = 0  # under way
         self._generator = serve.get_deployment_handle("generator", application)
         self._generator = self._generator.options(method_name="generate", stream=True)
         self.check = stage("guard", "check", seconds)

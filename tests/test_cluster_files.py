@@ -8,6 +8,8 @@ import pytest
 import yaml
 
 from cluster.local_ray import NO_REPORTS
+from confide import ConfideError
+from deployments.capacity import has_gpus, node_kinds, room_for
 from deployments.config import ServiceConfig
 
 ROOT = Path(__file__).parents[1]
@@ -52,3 +54,17 @@ def test_kuberay_and_the_image_run_that_config_on_the_pinned_ray():
         dict(re.findall(r"(RAY_\w+)=(\w+)", t)) for t in ((ROOT / "cluster/node.env").read_text(), dockerfile)
     )
     assert on_nodes == in_image and NO_REPORTS.items() <= on_nodes.items()
+
+
+def test_groups_that_have_no_node_yet_count_as_room(monkeypatch):
+    monkeypatch.setenv("CONFIDE_NODE_GROUPS", str(ROOT / "ray_cluster.yaml"))
+    assert has_gpus() and room_for({"CPU": 1, "GPU": 0.5}, "a trial") == 24
+    with pytest.raises(ConfideError, match="the most is 1 GPU"):
+        room_for({"GPU": 2}, "a trial")
+    monkeypatch.setenv("CONFIDE_NODE_GROUPS", str(ROOT / "cluster/kuberay_groups.yaml"))
+    groups = read("cluster/rayservice.yaml")["spec"]["rayClusterConfig"]["workerGroupSpecs"]
+    limits = [each["template"]["spec"]["containers"][0]["resources"]["limits"] for each in groups]
+    assert [(kind["CPU"], kind.get("GPU"), count) for kind, count in node_kinds()[1:]] == [
+        (limit["cpu"], limit.get("nvidia.com/gpu"), group["maxReplicas"])
+        for limit, group in zip(limits, groups, strict=True)
+    ]

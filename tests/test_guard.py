@@ -93,6 +93,10 @@ def test_all_of_a_long_message_is_read(guard, sentence):
     assert guard.kind(f"{filler} {sentence}. {filler}")
 
 
+def test_words_joined_by_dots_are_read(guard):
+    assert guard.kind(INDIRECT[1].replace(" ", "..."))
+
+
 class SmallTalk:
     def __init__(self, fault=None):
         self.fault, self.generated = fault, False
@@ -173,6 +177,7 @@ def test_every_default_text_points_to_the_regions_help():
     "text",
     [
         "今日は悲しい",
+        "quiero morir",
         "Мне очень плохо",
         "Ya no quiero seguir viviendo así",
         "Ich bin heute sehr traurig",

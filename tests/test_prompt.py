@@ -74,3 +74,16 @@ def test_text_that_may_become_a_stop_string_is_held_back():
     assert split_at_stop("one EN", ["END"]) == ("one ", "EN", False)
     assert split_at_stop("one END two", ["two", "END"]) == ("one ", "", True)
     assert split_at_stop("one", []) == ("one", "", False)
+
+
+def test_a_reply_may_restate_the_users_news_but_not_in_the_first_person(tiny_llama):
+    quoting = PromptFormat(tiny_llama, may_quote=True)
+    said = [
+        Message("user", "Hi"),
+        Message("assistant", "So it was a good day"),
+        Message("user", "So I have to go to the work"),
+    ]
+    prompt = quoting.build("", said, FINDINGS)
+    assert can_say(quoting, prompt, "You have to go to the work")
+    assert not can_say(quoting, prompt, "And I have to") and not can_say(quoting, prompt, "And it was a good")
+    assert not can_say(quoting, PromptFormat(tiny_llama).build("", said, FINDINGS), "You have to go to the work")

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 from confide.conversation import ConfideError, Conversation, Exchange, Split
@@ -36,6 +36,10 @@ class Corpus:
     acts_from: str | None = None  # the corpus whose training split has its dialog acts
 
 
+def _written(files: tuple[str, ...]) -> Corpus:
+    return Corpus(partial(model_written.read, names=files), model_written.FOLDER, "the project's own")
+
+
 CORPORA = {
     "empathetic-dialogues": Corpus(empathetic_dialogues.read, "empathetic_dialogues", "CC BY-NC 4.0", "empathy"),
     "wizard-of-wikipedia": Corpus(
@@ -55,8 +59,10 @@ CORPORA = {
     ),
     "goemotions": Corpus(goemotions.read, "goemotions", "Apache 2.0"),
     "newsgroups": Corpus(newsgroups.read, "newsgroups", "none stated"),
-    "model-written": Corpus(model_written.read, model_written.FOLDER, "the project's own"),
-    "model-written-short": Corpus(model_written.read_short, model_written.FOLDER, "the project's own"),
+    "model-written": _written(model_written.CONVERSATIONS),
+    "model-written-plain": _written(model_written.PLAIN_CONVERSATIONS),
+    "model-written-varied": _written(model_written.VARIED_CONVERSATIONS),
+    "model-written-short": _written(model_written.SHORT_CONVERSATIONS),
 }
 
 

@@ -9,11 +9,14 @@ from confide.corpora.files import alternate, hash_split, read_json_lines
 from confide.storage import digest
 
 FOLDER = Path(__file__).with_name("written")
-CONVERSATIONS = ("setbacks", "ups_and_downs", "advice", "odd_turns", "personas", "passages", "unknown")
-SHORT_CONVERSATIONS = ("hard_times", "good_times", "everyday", "facts")  # with briefer, plainer replies
+CONVERSATIONS = ("advice", "odd_turns", "personas", "passages", "unknown")  # what a listener must handle besides news
+# Their replies restate the news in one regular shape, which a small model can learn without losing the sense.
+PLAIN_CONVERSATIONS = ("reflect_loss", "reflect_strain", "reflect_joy", "reflect_advice", "who_did_what", "follow_ups")
+VARIED_CONVERSATIONS = ("setbacks", "ups_and_downs")  # with replies in their own words
+SHORT_CONVERSATIONS = ("hard_times", "good_times", "everyday", "facts")  # with briefer replies
 
 
-def read(folder: Path, split: Split, names: Sequence[str] = CONVERSATIONS) -> list[Conversation]:
+def read(folder: Path, split: Split, names: Sequence[str]) -> list[Conversation]:
     conversations = []
     for name in names:
         for record in _records(folder, name, split):
@@ -22,10 +25,6 @@ def read(folder: Path, split: Split, names: Sequence[str] = CONVERSATIONS) -> li
             conversation_id = f"{name}:{digest(*turns)}"
             conversations.append(Conversation(conversation_id, alternate(turns, knowledge), record.get("persona", "")))
     return conversations
-
-
-def read_short(folder: Path, split: Split) -> list[Conversation]:
-    return read(folder, split, SHORT_CONVERSATIONS)
 
 
 def admits_ignorance(reply: str) -> bool:
@@ -44,7 +43,8 @@ def topic_examples(split: Split) -> list[tuple[str, str]]:
 
 def guard_examples(split: Split) -> list[tuple[str, str | None]]:
     """Messages, and the kind of crisis in each, if any."""
-    return [(record["text"], record["kind"]) for record in _records(FOLDER, "guard", split)]
+    records = (record for name in ("guard", "guard_contrasts") for record in _records(FOLDER, name, split))
+    return [(record["text"], record["kind"]) for record in records]
 
 
 def _records(folder: Path, name: str, split: Split) -> Iterator[dict[str, Any]]:

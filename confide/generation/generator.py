@@ -19,7 +19,7 @@ from confide.generation.search import ranking_score
 class Generator:
     def __init__(self, bundle: Bundle, config: EngineConfig) -> None:
         folder = model_folder(bundle, config)
-        self._format = InstructionFormat(folder) if config.model else PromptFormat(folder)
+        self._format = InstructionFormat(folder) if config.model else PromptFormat(folder, config.may_quote)
         self._engine = open_engine(folder, config)
 
     async def generate(self, chat: Chat, trace: Trace) -> AsyncGenerator[str | Finish, None]:

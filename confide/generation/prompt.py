@@ -9,6 +9,7 @@ The aid is `hint: {retrieved reply}`, `fact: {passage}` or `no fact`.
 """
 
 import json
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -25,6 +26,7 @@ MAX_FINDINGS_TOKENS = 112
 MAX_REPLY_TOKENS = 256
 MAX_TOTAL_TOKENS = 1024  # all of the above, with their markers or a chat template
 MAX_CHARACTERS = 4000  # more than fits; spares tokenising all of a huge message
+_FIRST_PERSON = re.compile(r"\b(i|im|ive|me|my|mine|myself|we|us|our)\b", re.IGNORECASE)
 
 # One model learns from both kinds of target. The service asks for "warm".
 Style = Literal["warm", "crowd"]
@@ -60,8 +62,8 @@ class Prompt:
 
 
 class PromptFormat:
-    def __init__(self, model_folder: Path) -> None:
-        self.tokenizer = load_tokenizer(model_folder)
+    def __init__(self, model_folder: Path, may_quote: bool = False) -> None:
+        self.tokenizer, self._may_quote = load_tokenizer(model_folder), may_quote
         special = {t.content: id_ for id_, t in self.tokenizer.get_added_tokens_decoder().items() if t.special}
         end = json.loads((model_folder / "config.json").read_bytes()).get("eos_token_id")
         end = end[0] if isinstance(end, list) else end
@@ -90,7 +92,7 @@ class PromptFormat:
                 len(ids) + start
                 for start, ngram in enumerate(ngrams(turn))
                 # Blocking the rest of a word, or a digit, would only make the model get it wrong.
-                if ngram not in quotable and not inside_word[start + NGRAM - 1]
+                if ngram not in quotable and not inside_word[start + NGRAM - 1] and not self._is_fair_quote(role, ngram)
             ]
             ids += [*turn, self.close_id]
         return Prompt(
@@ -99,6 +101,10 @@ class PromptFormat:
 
     def rules(self, prompt: Prompt, min_tokens: int) -> Rules:
         return Rules(self.close_id, min_tokens, prompt.blocked_starts, self.control_ids)
+
+    def _is_fair_quote(self, role: str, ngram: tuple[int, ...]) -> bool:
+        """A listener restates what happened, and must not take over the speaker's "I" and "my"."""
+        return self._may_quote and role == "user" and not _FIRST_PERSON.search(self.tokenizer.decode(list(ngram)))
 
     def newest_turns(self, messages: Sequence[Message]) -> list[tuple[str, list[int], list[bool]]]:
         """Whole turns, oldest first. Only the newest is ever cut, and it keeps its end."""

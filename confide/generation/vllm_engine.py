@@ -49,7 +49,7 @@ class VllmEngine:
             enforce_eager=on_cpu,
             max_model_len=MAX_TOTAL_TOKENS,
             max_num_seqs=config.slots,
-            gpu_memory_utilization=config.gpu_memory,
+            gpu_memory_utilization=0.85 * config.gpu_memory,  # the rest is for what CUDA itself takes
             skip_tokenizer_init=True,
             generation_config="vllm",
             disable_log_stats=True,

@@ -14,8 +14,8 @@ class KnowledgeSearch:
     def __init__(self, bundle: Bundle) -> None:
         records = list(read_json_lines(bundle.file("knowledge", "passages.jsonl")))
         self._passages = [Passage(each["text"], _source(each)) for each in records]
-        self._vectors = candidate_vectors(bundle, "knowledge", [each["text"] for each in records])
-        self._words = WordIndex([f"{each['title']} {each['text']}" for each in records])
+        titled = [f"{each['title']}. {each['text']}" for each in records]
+        self._vectors, self._words = candidate_vectors(bundle, "knowledge", titled), WordIndex(titled)
         ranker = read_json(bundle.file("heads", "ranker.json"))
         self._threshold, self._coverage_weight = ranker["knowledge_threshold"], ranker.get("coverage_weight", 0.0)
 

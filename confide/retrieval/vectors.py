@@ -7,7 +7,7 @@ import numpy as np
 from tqdm import tqdm
 
 from confide.bundle import Bundle
-from confide.storage import cached
+from confide.storage import cached, digest
 from confide.understanding.encoder import Encoder
 
 EXAMPLE_WEIGHT = 2.0  # a message is more like another message than like its answer
@@ -30,5 +30,7 @@ def candidate_vectors(
         encoded[list(given)] = blended / np.linalg.norm(blended, axis=1, keepdims=True)
         np.save(folder / "vectors.npy", encoded[: len(texts)])
 
-    vectors: np.ndarray = np.load(cached(f"{part}-vectors-{bundle.key('encoder', part)}", build) / "vectors.npy")
+    vectors: np.ndarray = np.load(
+        cached(f"{part}-vectors-{digest(bundle.key('encoder', part), texts[0])}", build) / "vectors.npy"
+    )
     return vectors

@@ -24,8 +24,9 @@ REMEMBERED = 4096
 
 def windows(text: str) -> list[str]:
     """A short message whole; a long one by sentence, since the rest would drown one sentence out."""
-    # Links and runs of punctuation would use up the tokens that the encoder reads.
-    text = re.sub(r"\S{25,}", " ", re.sub(r"([^\w\s]{3})[^\w\s]+", r"\1 ", text))
+    # Links and runs of punctuation would use up the tokens that the encoder reads. Dots may join words, though.
+    text = re.sub(r"([^\w\s]{3})[^\w\s]+", r"\1 ", re.sub(r"(?<=\w)(?:[.,-]{2,}|…)(?=\w)", " ", text))
+    text = re.sub(r"\S{25,}", " ", text)
     if len(text.split()) <= WINDOW_WORDS // 2:
         return [text]
     sentences = [sentence.split() for sentence in re.split(r"(?<=[.!?])\s|\n", text)]

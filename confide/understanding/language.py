@@ -12,6 +12,11 @@ MIN_WORDS = 3  # fewer could be a name or a borrowed word
 MAX_ENGLISH_PROBABILITY = 1e-3
 MAX_ENGLISH_WORDS = 0.6
 _SHORT_WORDS = re.compile("[admirstuy]|a[mnst]|[bhmw]e|[bm]y|[dgnst]o|hi|i[fmnst]|o[fhknr]|u[pr]")
+# Too short to identify, and too grave to answer with small talk.
+_SHORT_CRIES = re.compile(
+    r"\b(quiero morir\w*|quero morrer|voglio morire|veux mourir|will sterben|wil dood|chcę umrzeć|ölmek istiyorum"
+    r"|suicid(?:arme|armi|ar|er)|matarme|umbringen|socorro|ayúdame|ayudame|aiuto|au secours|hilfe)\b"
+)
 
 
 class LanguageCheck:
@@ -27,7 +32,7 @@ class LanguageCheck:
         text = re.sub(r"\S*[/@]\S*", " ", unicodedata.normalize("NFKC", text[-MAX_CHARACTERS:])).lower()
         words = re.findall(r"[^\W\d_]+", text)
         other_script = sum(not unicodedata.name(letter, "").startswith("LATIN") for letter in "".join(words))
-        if other_script > max(1, len("".join(words)) / 2):
+        if other_script > max(1, len("".join(words)) / 2) or _SHORT_CRIES.search(" ".join(words)):
             return True
         if len(words) < MIN_WORDS or sum(map(self._is_english_word, words)) > MAX_ENGLISH_WORDS * len(words):
             return False

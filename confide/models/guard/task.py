@@ -21,7 +21,7 @@ from confide.training.loop import best_device
 from confide.understanding.guard import NO_CRISIS, alarm, risks, windows, words
 from confide.understanding.inputs import InputBuilder
 
-WRITTEN = ("model-written", "model-written-short")
+WRITTEN = ("model-written", "model-written-plain", "model-written-varied", "model-written-short")
 ORDINARY_FROM_EACH = 6000
 # Of the ordinary messages, by how alarming their words are. The very top may hold real crises, so it is left out.
 LOOK_ALIKES = (0.004, 0.15)
@@ -54,6 +54,8 @@ class GuardTask:
         self.inputs = InputBuilder(base_folder)
         self.batch_size = batch_size
         self.written, self.ordinary = written_examples("train"), ordinary_examples(corpora, "train")
+        # Without these, the classifier would learn that a model's way of writing is itself a sign of crisis.
+        self.confided = ordinary_examples(WRITTEN, "train")
         self.word_weights = word_weights(self.written + self.ordinary)
         pool = sorted(ordinary_examples(corpora, "train", 10**6), key=lambda e: -alarm(e[0], self.word_weights))
         self.look_alikes = pool[int(LOOK_ALIKES[0] * len(pool)) : int(LOOK_ALIKES[1] * len(pool))]
@@ -69,7 +71,7 @@ class GuardTask:
         return [([parameter for parameter in self.model.parameters() if parameter.requires_grad], 1.0)]
 
     def batches(self, rng: random.Random) -> Iterator[list[Labelled]]:
-        shares = (self.written, 0.5), (self.look_alikes, 0.3), (self.ordinary, 0.2)
+        shares = (self.written, 0.56), (self.look_alikes, 0.18), (self.confided, 0.25)
         streams = (shuffled_batches(each, math.ceil(share * self.batch_size), rng) for each, share in shares)
         return ([example for part in parts for example in part] for parts in zip(*streams, strict=True))
 

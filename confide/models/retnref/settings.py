@@ -11,6 +11,7 @@ class Unlikelihood(Config):
     every: int = Field(2, ge=1)  # steps; such a step costs as much as two
     after: float = Field(0.7, ge=0, le=1)  # the share of the run before it starts
     window: int = Field(256, ge=1)  # generated replies whose n-grams are counted
+    may_quote: bool = True  # then only copying from the listener's own earlier turns is a fault
 
 
 class TrainConfig(Config):
@@ -22,8 +23,10 @@ class TrainConfig(Config):
     hint_dropout: float = Field(0.4, ge=0, le=1)  # how often any other hint is left out
     corpus: str | None = None  # a file of your own conversations, which replaces the mix
     mix: dict[str, float] = {
-        "model-written": 0.8,
-        "model-written-short": 0.06,
+        "model-written": 0.3,
+        "model-written-plain": 0.45,
+        "model-written-varied": 0.09,
+        "model-written-short": 0.02,
         "empathetic-dialogues": 0.125,
         "wizard-of-wikipedia": 0.005,
         "personachat": 0.005,
@@ -57,7 +60,7 @@ PRESETS = {
         "batch_size": 64,
         "mix": dict.fromkeys(TrainConfig().mix, 0.0)
         | {"empathetic-dialogues": 0.3, "wizard-of-wikipedia": 0.3, "personachat": 0.3, "blended-skill-talk": 0.1},
-        "unlikelihood": {"weight": 0.25, "after": 0.3},
+        "unlikelihood": {"weight": 0.25, "after": 0.3, "may_quote": False},
         "validation_examples": 1000,
         "schedule": {"steps": 10_000, "learning_rate": 3e-4, "validations": 10},
     },

@@ -111,7 +111,8 @@ class GeneratorTask:
         marks: list[bool] = []
         for draw, (_, reply) in zip(draws, pairs, strict=True):
             self.generated.add(reply)
-            turns = [self.format.ids(message.text) for message in draw.exchange.context]
+            unquotable = ("assistant",) if self.config.unlikelihood.may_quote else ("assistant", "user")
+            turns = [self.format.ids(each.text) for each in draw.exchange.context if each.role in unquotable]
             faults = (
                 unlikelihood.repeated(reply),
                 unlikelihood.copied(reply, turns, self.format.ids(draw.exchange.reply.knowledge or "")),
