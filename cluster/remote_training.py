@@ -19,7 +19,7 @@ from confide.training.loop import CHECKPOINT, Run
 RETRIES = 3
 
 
-class _SavedToStorage:
+class SavedToStorage:
     """Each checkpoint has a folder of its own and a marker, so that a node lost while it writes spoils none."""
 
     def __init__(self, stored: Stored, folder: Path) -> None:
@@ -57,7 +57,7 @@ def train_on_cluster(name: str, settings: Any, start: Bundle, out: Path, address
         room_for({"CPU": cores, "GPU": gpus}, "a training run")
         task = ray.remote(num_cpus=cores, num_gpus=gpus, max_retries=RETRIES)(_train)
         try:
-            ray.get(task.remote(name, settings, start, data, run.location))
+            ray.get(task.remote(name, settings.model_dump(), start, data, run.location))
         except ray.exceptions.RayTaskError as error:
             raise error.cause if isinstance(error.cause, ConfideError | OSError) else error from None
         except ray.exceptions.RayError:
@@ -68,8 +68,11 @@ def train_on_cluster(name: str, settings: Any, start: Bundle, out: Path, address
     run.remove()
 
 
-def _train(name: str, settings: Any, start: Bundle, data: TrainingData | None, location: str) -> None:
+def _train(name: str, values: dict[str, Any], start: Bundle, data: TrainingData | None, location: str) -> None:
+    """The settings come as plain values: a user's class can be imported here only once its file has been fetched."""
+    recipe = Recipe.of(name)
+    settings = recipe.kind.model_validate(values)
     with tempfile.TemporaryDirectory(prefix="confide-run-") as folder:
-        saved, bundle = _SavedToStorage(Stored(location) / "checkpoints", Path(folder, "run")), Path(folder, "bundle")
-        Recipe.of(name).train(settings, start, bundle, saved, **({"data": data} if data else {}))
+        saved, bundle = SavedToStorage(Stored(location) / "checkpoints", Path(folder, "run")), Path(folder, "bundle")
+        recipe.train(settings, start, bundle, saved, **({"data": data} if data else {}))
         copy(bundle, (Stored(location) / "bundle").location)

@@ -21,6 +21,7 @@ from tests.tiny import write_rows
 
 pytestmark = pytest.mark.cluster
 MARKER = "zqxmarker"
+HARMLESS = f"I bought a nice new hat today, and I call it {MARKER}"
 PROGRAMS = Path(sys.executable).parent
 
 
@@ -48,7 +49,7 @@ def test_interleaved_conversations_get_what_each_gets_alone(service):
 
     def converse(number):
         messages = []
-        for text in (f"I have a secret, {MARKER}{number}.", "What was it?"):
+        for text in (f"{HARMLESS}{number}.", "What was it?"):
             messages.append({"role": "user", "content": text})
             reply = post(service, "", messages=messages, min_tokens=8, max_tokens=8).json()
             assert not re.search(rf"{MARKER}(?!{number}\b)", str(reply))
@@ -72,7 +73,7 @@ def test_metrics_and_the_timing_header_count_a_turn(service):
 
 def test_beyond_capacity_a_request_gets_a_429_and_a_client_that_leaves_frees_its_place(service):
     (generator,) = service.replicas("generator")
-    body = {"messages": [{"role": "user", "content": MARKER}], "stream": True}
+    body = {"messages": [{"role": "user", "content": HARMLESS}], "stream": True}
     generator.suspend()
     try:
         with httpx.Client(base_url=service.url, timeout=60) as http:
@@ -104,7 +105,7 @@ def test_without_its_retriever_a_reply_comes_and_says_so_and_without_the_guard_n
     (retriever,), (guard,) = service.replicas("retriever"), service.replicas("guard")
     retriever.suspend()
     try:
-        assert post(service, MARKER, max_tokens=3).json()["confide"]["missing"] == ["retriever"]
+        assert post(service, HARMLESS, max_tokens=3).json()["confide"]["missing"] == ["retriever"]
         assert httpx.get(f"{service.url}/readyz", timeout=60).json() == {"status": "degraded", "missing": ["retriever"]}
     finally:
         retriever.resume()
@@ -112,7 +113,7 @@ def test_without_its_retriever_a_reply_comes_and_says_so_and_without_the_guard_n
     try:
         with ThreadPoolExecutor(1) as user:
             written = metric(service, 'confide_stage_seconds_count{stage="generator"}')
-            reply = user.submit(post, service, MARKER, max_tokens=3)
+            reply = user.submit(post, service, HARMLESS, max_tokens=3)
             assert httpx.get(f"{service.url}/readyz", timeout=60).status_code == 503
             assert not reply.done() and metric(service, 'confide_stage_seconds_count{stage="generator"}') == written
             guard.resume()
@@ -122,7 +123,7 @@ def test_without_its_retriever_a_reply_comes_and_says_so_and_without_the_guard_n
 
 @pytest.mark.parametrize("name", ["guard", "encoder", "knowledge", "generator"])
 def test_a_killed_replica_hangs_no_request_and_is_replaced(service, name):
-    _, outcomes = kill_and_heal(service, name, f"What is {MARKER}?")
+    _, outcomes = kill_and_heal(service, name, f"What is the capital of {MARKER}?")
     assert outcomes and set(outcomes) <= CLEAN
     assert outcome(service.url, "Hello") == "whole"
 
@@ -133,7 +134,7 @@ def test_a_change_of_bundle_drops_no_request_and_a_broken_one_is_refused(service
     shutil.copytree(tmp_path / "new", tmp_path / "broken")
     (tmp_path / "broken/replies/replies.jsonl").write_text("")
     port = service.url.rpartition(":")[2]
-    with under_load(service.url, MARKER, pause=0.5) as outcomes:
+    with under_load(service.url, HARMLESS, pause=0.5) as outcomes:
         refused = command("bundle", "use", tmp_path / "broken", "--port", port)
         assert refused.returncode == 1 and "'replies'" in refused.stderr
         done = command("bundle", "use", tmp_path / "new", "--port", port)
@@ -154,7 +155,7 @@ def test_sigterm_lets_a_reply_finish_and_no_word_of_any_conversation_is_left(ser
     (generator,) = service.replicas("generator")
     generator.suspend()
     with ThreadPoolExecutor(1) as user:
-        under_way = user.submit(outcome, service.url, MARKER)
+        under_way = user.submit(outcome, service.url, HARMLESS)
         time.sleep(1)
         service.process.send_signal(signal.SIGTERM)
         time.sleep(3)

@@ -5,6 +5,7 @@ import pytest
 import torch
 
 from cluster.main import main
+from cluster.remote_training import SavedToStorage
 from confide import Listener
 from confide.bundle import Bundle
 from confide.conversation import ConfideError, Conversation, Message
@@ -17,6 +18,7 @@ from confide.models.retnref import unlikelihood
 from confide.models.retnref.adapter import load_base, merged_model
 from confide.models.retnref.examples import ExampleBuilder
 from confide.models.retnref.scoring import perplexity, reply_log_probabilities
+from confide.shipping import Stored
 from confide.training import loop
 from confide.understanding.encoder import Encoder
 from confide.understanding.guard import Guard
@@ -29,10 +31,10 @@ from tests import tiny
 class Line:
     """Fits y = 3x from noisy draws."""
 
-    def __init__(self, dies_at=None):
+    def __init__(self, dies_at=None, dies_before=0):
         self.model = torch.nn.Linear(1, 1, bias=False)
         self.model.weight.data.zero_()
-        self.dies_at = dies_at
+        self.dies_at, self.dies_before = dies_at, dies_before
 
     def parameter_groups(self):
         return [([self.model.weight], 1.0)]
@@ -41,7 +43,7 @@ class Line:
         return iter(rng.random, None)
 
     def losses(self, x, progress):
-        if self.dies_at and progress > self.dies_at:
+        if progress < self.dies_before or (self.dies_at and progress > self.dies_at):
             raise KeyboardInterrupt
         return {"error": (self.model(torch.tensor([x])) - 3 * x - torch.randn(1) / 10).square().sum()}
 
@@ -59,6 +61,17 @@ def test_an_interrupted_run_resumes_to_the_same_weights(tmp_path, monkeypatch):
     assert (tmp_path / "cut/checkpoint.pt").exists()
     assert len(loop.train(resumed, schedule, tmp_path / "cut").curve) == 60
     assert resumed.model.weight.item() == whole.model.weight.item() == pytest.approx(3, abs=0.3)
+
+
+def test_a_run_goes_on_from_storage_on_another_node(tmp_path):
+    schedule, storage = loop.Schedule(steps=60, learning_rate=0.3), Stored(tmp_path / "storage")
+    whole, resumed = Line(), Line(dies_before=0.5)
+    loop.train(whole, schedule, tmp_path / "whole")
+    with pytest.raises(KeyboardInterrupt):
+        loop.train(Line(dies_at=0.6), schedule, tmp_path, supervisor=SavedToStorage(storage, tmp_path / "one"))
+    tiny.write(tmp_path / "storage/45/checkpoint.pt", "half written")
+    loop.train(resumed, schedule, tmp_path, supervisor=SavedToStorage(storage, tmp_path / "other"))
+    assert resumed.model.weight.item() == whole.model.weight.item()
 
 
 def test_the_poly_score_is_the_papers():
