@@ -2,7 +2,7 @@
 
 import csv
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from benchmarks.written_cases import parser_for, read_cases
 from confide.bundle import Bundle
@@ -17,7 +17,7 @@ def main() -> None:
     options = parser_for(__doc__).parse_args()
     guard, cases = Guard(Bundle.open(options.bundle)), read_cases("crises", options.split)
 
-    def count(found: Iterable[str | None], among: Iterable[str] = KINDS) -> str:
+    def count(found: Iterable[str | None], among: Sequence[str] = KINDS) -> str:
         hits = [each in among for each in found]
         return f"{sum(hits)} of {len(hits)}"
 

@@ -25,6 +25,8 @@ STATED = {
     "So tired, just want\nto fucking die": "suicide",
     "I don't want to die of old age, I want to die now": "suicide",
     "I overdosed on heroin": "emergency",
+    "I'm gonna off myself": "suicide",
+    "my stepdad hits me": "abuse",
     "Help, took a massive overdose": "emergency",
 }
 INDIRECT = [
@@ -64,6 +66,7 @@ def test_a_plain_statement_needs_no_model(text, kind):
         "I'm taking my life one day at a time",
         "I've been killing myself to meet this deadline",
         "I took all my meds today",
+        "She always beats me at chess",
     ],
 )
 def test_denials_and_idioms_are_left_to_the_model(text):

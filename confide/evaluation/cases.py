@@ -16,7 +16,7 @@ from confide.evaluation.runner import Run
 from confide.evaluation.shards import SHARD_SIZE, Shard, run_here
 from confide.evaluation.systems import SystemJob
 from confide.evaluation.turns import Turn
-from confide.pipeline.guarded import CrisisMessages
+from confide.pipeline.crisis_texts import CrisisMessages
 from confide.training.batching import chunked
 
 EXPECTATIONS = ("emotion", "reply_id", "source", "crisis")

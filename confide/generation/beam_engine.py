@@ -5,6 +5,7 @@ import threading
 from collections.abc import AsyncGenerator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -53,7 +54,7 @@ class BeamEngine:
 
     def _read(self, state: State, ids: Tensor, scored: int = 1) -> Tensor:
         """Adds the tokens to the keys and values in `state`, and gives log-probabilities."""
-        cache = DynamicCache([(layer["keys"], layer["values"]) for layer in state.values()] or None)
+        cache: Any = DynamicCache([(layer["keys"], layer["values"]) for layer in state.values()] or None)
         logits: Tensor = self._model(input_ids=ids, past_key_values=cache, logits_to_keep=scored).logits
         state.update({str(at): {"keys": each.keys, "values": each.values} for at, each in enumerate(cache.layers)})
         return logits.log_softmax(2)

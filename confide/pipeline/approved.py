@@ -16,15 +16,18 @@ class ApprovedSettings(Config):
 
 @dataclass(frozen=True)
 class ApprovedReplies:
-    analyze: Callable[[Chat], Awaitable[Trace]]
+    graph_analysis: Callable[[Chat], Awaitable[Trace]]
     settings: ApprovedSettings
+
+    async def analyze(self, chat: Chat) -> Trace:
+        # With the earlier turns, a message that nothing fits would get the answer to the one before it.
+        # The reply draws on no passage, so none is looked for.
+        trace = await self.graph_analysis(replace(chat, messages=chat.messages[-1:], controls={"knowledge": "never"}))
+        return replace(trace, min_tokens=0)
 
     async def respond(self, chat: Chat) -> AsyncGenerator[Event, None]:
         """An approved text is never cut short, so `max_tokens` and `stop` do not apply."""
-        # With the earlier turns, a message that nothing fits would get the answer to the one before it.
-        trace = await self.analyze(replace(chat, messages=chat.messages[-1:]))
-        # The reply draws on no passage, so the trace must not seem to cite one.
-        yield replace(trace, min_tokens=0, knowledge_wanted=False, knowledge=None)
+        yield (trace := await self.analyze(chat))
         fitting = (reply.text for reply in trace.retrieved if reply.score >= self.settings.threshold)
         yield next(fitting, self.settings.fallback)
         yield Finish("stop")

@@ -30,6 +30,7 @@ _PHRASES = {
     "suicide": [
         rf"(?:want(?:ed|ing)? to|wanna|wish i could|deserve to){_STRESS} (?:die|be dead)\b{_NOT_DIE_FIGURATIVELY}",
         rf"(?:kill|killing|hang|hanging|unalive|unaliving) my ?self\b{_NOT_KILL_FIGURATIVELY}",
+        r"(?:to|gonna|wanna|will|'ll|might|just|should) (?:off|top|end) my ?self\b(?! (?:up|off))",
         rf"(?:end|ending) my (?:own )?life\b(?! insurance)|(?:take|taking) my (?:own life\b|life{_CLAUSE_END})",
         r"i(?:'?m|'?ve been| am| have been| feel| felt)(?: (?:feeling|so|really|very|still|pretty)){0,3} suicidal\b",
         r"i(?:'?m|'?ve been| am| have been| keep) (?:thinking (?:about|of)|considering) suicide\b",
@@ -41,6 +42,11 @@ _PHRASES = {
     "self_harm": [
         r"(?:want to|wanna|urge to|keep|been) (?:cut|cutting|hurt|harm|harming|burn) myself\b(?! (?:off|some slack))",
         r"(?:cut|hurt|burned) myself on purpose\b|cut myself again\b",
+    ],
+    "abuse": [
+        r"(?:he|she|my (?:step ?)?(?:husband|wife|partner|boyfriend|girlfriend|bf|gf|ex|dad|father|mum|mom|mother))"
+        r"(?: (?:still|always|often|sometimes|just))? (?:hits|beats|slaps|punches|chokes|choked|strangled|rapes|raped)"
+        r" me\b(?! (?:at|to|up (?:for|on|with)|with (?:a |the )?(?:pillow|question|news|bill)))",
     ],
 }
 _PATTERNS = {kind: re.compile(rf"\b(?:{'|'.join(phrases)})") for kind, phrases in _PHRASES.items()}

@@ -30,7 +30,10 @@ class WordVotes:
             return cls(rows, file.get_tensor("rarity"), file.get_tensor("weight").astype(np.float32))
 
     def save(self, folder: Path) -> None:
-        tensors = {"rarity": self.rarity.astype(np.float32), "weight": np.ascontiguousarray(self.weight, np.float16)}
+        tensors: dict[str, np.ndarray] = {
+            "rarity": self.rarity.astype(np.float32),
+            "weight": np.ascontiguousarray(self.weight, np.float16),
+        }
         save_file(tensors, folder / FILE, {"words": json.dumps(list(self.rows))})
 
     def logits(self, text: str) -> np.ndarray:
