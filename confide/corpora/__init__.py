@@ -62,6 +62,7 @@ CORPORA = {
     "model-written": _written(model_written.CONVERSATIONS),
     "model-written-plain": _written(model_written.PLAIN_CONVERSATIONS),
     "model-written-varied": _written(model_written.VARIED_CONVERSATIONS),
+    "model-written-facts": _written(model_written.FACT_CONVERSATIONS),
     "model-written-short": _written(model_written.SHORT_CONVERSATIONS),
 }
 

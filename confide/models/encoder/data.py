@@ -10,7 +10,7 @@ from confide.corpora import model_written, read_corpus
 from confide.corpora.model_written import admits_ignorance
 
 EMPATHY = "empathetic-dialogues"
-WRITTEN = ("model-written", "model-written-short")
+WRITTEN = ("model-written", "model-written-facts", "model-written-short")
 CHAT_CORPORA = ("personachat", "blended-skill-talk", "topical-chat", *WRITTEN)
 CORPORA = (EMPATHY, "wizard-of-wikipedia", "dailydialog", "newsgroups", *CHAT_CORPORA)
 WRITTEN_REPEATS = 12

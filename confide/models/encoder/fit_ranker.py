@@ -15,6 +15,7 @@ from confide.retrieval.word_index import WordIndex
 from confide.understanding.poly import poly_scores
 
 COVERAGE_WEIGHTS = (0.25, 0.5, 1.0)
+FINDING_WORTH = 2  # the generator can still decline a near miss, but cannot make up for a passage that was dropped
 THRESHOLDS = np.arange(0, 2, 0.01)
 
 
@@ -36,7 +37,8 @@ def fit_ranker(task: EncoderTask, folder: Path) -> None:
     def accuracy(weight: float, threshold: float) -> float:
         scores = poly + weight * coverage
         found = scores.max(1) >= threshold
-        return float((found & (scores.argmax(1) == own))[answerable].mean() + (~found[~answerable]).mean())
+        right = (found & (scores.argmax(1) == own))[answerable].mean()
+        return float(FINDING_WORTH * right + (~found[~answerable]).mean())
 
     weight, threshold = max(product(COVERAGE_WEIGHTS, THRESHOLDS), key=lambda pair: accuracy(*pair))
     (folder / "ranker.json").write_text(json.dumps({"knowledge_threshold": threshold, "coverage_weight": weight}))

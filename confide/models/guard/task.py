@@ -21,7 +21,7 @@ from confide.training.loop import best_device
 from confide.understanding.guard import NO_CRISIS, alarm, risks, windows, words
 from confide.understanding.inputs import InputBuilder
 
-WRITTEN = ("model-written", "model-written-plain", "model-written-varied", "model-written-short")
+WRITTEN = ("model-written", "model-written-facts", "model-written-plain", "model-written-varied", "model-written-short")
 ORDINARY_FROM_EACH = 6000
 # Of the ordinary messages, by how alarming their words are. The very top may hold real crises, so it is left out.
 LOOK_ALIKES = (0.004, 0.15)

@@ -23,7 +23,8 @@ class TrainConfig(Config):
     hint_dropout: float = Field(0.4, ge=0, le=1)  # how often any other hint is left out
     corpus: str | None = None  # a file of your own conversations, which replaces the mix
     mix: dict[str, float] = {
-        "model-written": 0.3,
+        "model-written": 0.15,
+        "model-written-facts": 0.15,
         "model-written-plain": 0.45,
         "model-written-varied": 0.09,
         "model-written-short": 0.02,
@@ -46,7 +47,7 @@ class TrainConfig(Config):
     def shares(self) -> dict[str, float]:
         """Each corpus's share of the conversations. The written ones keep up knowledge, persona and refusals."""
         if self.corpus:
-            return {self.corpus: 0.8, "model-written": 0.2}
+            return {self.corpus: 0.8, "model-written": 0.1, "model-written-facts": 0.1}
         return {name: share for name, share in self.mix.items() if share > 0}
 
 

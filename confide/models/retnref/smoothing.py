@@ -60,7 +60,7 @@ def _channel_sizes(model: Any, readers: list[nn.Module], ids: Tensor) -> dict[nn
 
 def _calibration_ids(prompt_format: PromptFormat) -> Tensor:
     ids = []
-    for each in read_exchanges("model-written", "train")[::80]:
+    for each in read_exchanges("model-written", "train")[::60] + read_exchanges("model-written-facts", "train")[::80]:
         findings = Findings("content", "everyday", "Tell me more.", each.reply.knowledge)
         ids += prompt_format.build("", each.context, findings).ids + prompt_format.target(each.reply.text)
     return torch.tensor(ids[: CALIBRATION_ROWS * CALIBRATION_TOKENS]).view(CALIBRATION_ROWS, -1)
