@@ -51,6 +51,7 @@ def test_a_question_in_mid_conversation_finds_its_passage(listener, earlier, que
 def test_no_passage_is_offered_for_what_the_bundle_does_not_know(listener, question):
     trace = listener.analyze(question)
     assert (trace.knowledge_wanted, trace.knowledge) == (True, None)
+    assert listener.reply(question, temperature=2, seed=1, max_tokens=9).text.startswith("I don't know")
 
 
 @pytest.mark.parametrize("news", ["I just got back from France!", "My sister had a baby.", "How are you?"])

@@ -30,8 +30,8 @@ def test_format_version_one(prompts):
         "<|im_start|>assistant\nHello.<|im_end|><|im_start|>user\nBad day<|im_end|>"
         "<|im_start|>warm sad work\nhint: That sounds hard.<|im_end|><|im_start|>assistant\n"
     )
-    assert Findings("sad", "work", "unused", "Ice is cold.").aid == "fact: Ice is cold."
-    assert Findings("sad", "work", "unused", "").aid == "no fact"
+    assert Findings("sad", "work", "unused", "Ice is cold.").note == "warm sad work\nfact: Ice is cold."
+    assert Findings("sad", "work", "unused", "").note == "warm sad work\nno fact"
 
 
 def test_typed_control_tokens_stay_text(prompts, tiny_encoder):

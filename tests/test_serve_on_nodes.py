@@ -84,6 +84,13 @@ def test_the_generator_trains_on_a_node_from_the_users_file(nodes, project, on_n
     assert {"chats.jsonl", tiny_bundle.name, tiny_llama.name} <= shipped(nodes)
 
 
+def test_a_file_is_labelled_on_the_nodes(project, on_nodes, tiny_bundle):
+    write_rows(project / "said.jsonl", [{"message": turns[0]} for turns in FOUR_TURNS])
+    on_nodes("label", "said.jsonl", "--bundle", tiny_bundle, "--out=labelled.jsonl")
+    rows = [json.loads(line) for line in (project / "labelled.jsonl").read_text().splitlines()]
+    assert [(row["message"], bool(row["emotion"])) for row in rows] == [(turns[0], True) for turns in FOUR_TURNS]
+
+
 @pytest.mark.parametrize(
     ("setting", "cause"), [("generator.gpus=2", "no node of this cluster"), ("gate.cpus=1.9", "CPUs in all")]
 )

@@ -1,6 +1,7 @@
 """The last stage of a turn: findings and history in, streamed text out."""
 
 import asyncio
+import re
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
 from dataclasses import replace
@@ -25,8 +26,11 @@ class Generator:
     async def generate(self, chat: Chat, trace: Trace) -> AsyncGenerator[str | Finish, None]:
         prompt = self._format.build(chat.persona, chat.messages, Findings.of(trace))
         sampling = chat.sampling.at_most(MAX_REPLY_TOKENS)
-        request = Request(prompt.ids, self._format.rules(prompt, trace.min_tokens), sampling, prompt.history)
-        decoder, held, count = DecodeStream(), "", 0
+        opening = self._format.ids(_opening(chat, trace))[: sampling.max_tokens - 1]
+        decoder, count = DecodeStream(), len(opening)
+        held = "".join(decoder.step(self._format.tokenizer, token) or "" for token in opening)
+        rules = self._format.rules(prompt, trace.min_tokens - count)
+        request = Request(prompt.ids + opening, rules, sampling.at_most(sampling.max_tokens - count), prompt.history)
         async with aclosing(self._best(request) if sampling.best_of > 1 else self._engine.generate(request)) as stream:
             async for tokens, _ in stream:
                 count += len(tokens)
@@ -61,6 +65,12 @@ class Generator:
         async with asyncio.TaskGroup() as group:
             samples = [group.create_task(sample(number)) for number in range(request.sampling.best_of)]
         yield max((each.result() for each in samples), key=lambda e: ranking_score(e.log_probability, len(e.ids) + 1))
+
+
+def _opening(chat: Chat, trace: Trace) -> str:
+    """Left to itself, a model that was given no fact sometimes makes one up. A persona may still know its own."""
+    about_persona = chat.persona and re.search(r"\byour\b", chat.messages[-1].text, re.IGNORECASE)
+    return "I don't know" if trace.knowledge_wanted and not trace.knowledge and not about_persona else ""
 
 
 def generator_class(config: EngineConfig) -> type[Generator] | type[RemoteGenerator]:
