@@ -7,7 +7,7 @@ from confide.training.loop import Schedule
 
 
 class Unlikelihood(Config):
-    weight: float = Field(0.5, ge=0)
+    weight: float = Field(0.25, ge=0)
     every: int = Field(2, ge=1)  # steps; such a step costs as much as two
     after: float = Field(0.7, ge=0, le=1)  # the share of the run before it starts
     window: int = Field(256, ge=1)  # generated replies whose n-grams are counted
