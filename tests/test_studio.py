@@ -25,6 +25,7 @@ from ui.client import BUSY, Reply
 from ui.page import build_app
 from ui.turns import new_turn
 
+pytestmark = pytest.mark.slow
 MARKUP = "<img src=http://127.0.0.1:9/a.png> ![b](/b.png) {{c}} ${d} @children $$e$$"
 VOICES = {"confide": "Warm", "confide-retrieval": "Stock", "moel": "Brief"}
 expect.set_options(timeout=60_000)

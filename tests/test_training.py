@@ -152,6 +152,7 @@ def test_a_model_without_chat_markers_trains_and_is_refused_by_the_cpu_engine(ti
         Listener.load(out, EngineConfig(name="cpu"))
 
 
+@pytest.mark.slow
 def test_the_commercial_recipe_inherits_nothing_non_commercial(tiny_encoder, tiny_llama, tmp_path, capsys):
     bundle = []
     for part, base in {"encoder": tiny_encoder, "guard": tiny_encoder, "generator": tiny_llama}.items():
@@ -163,6 +164,7 @@ def test_the_commercial_recipe_inherits_nothing_non_commercial(tiny_encoder, tin
     assert main(["bundle", "show", bundle[1]]) == 0 and capsys.readouterr().out.endswith("data: none.\n")
 
 
+@pytest.mark.slow
 def test_a_users_file_and_labels_train_the_encoder_and_the_generator_goes_on(tiny_bundle, tmp_path, confide):
     rows = [
         {"conversation_id": number, "role": ["user", "assistant"][at % 2], "text": text}
