@@ -79,7 +79,9 @@ def local_ray(cpus: float) -> Iterator[None]:
 @contextlib.contextmanager
 def joined_ray(address: str, variables: Mapping[str, str], *, show_logs: bool = False) -> Iterator[None]:
     """Joins a running cluster, which needs Confide installed on every node."""
-    os.environ.update(NO_REPORTS, CONFIDE_CODE=str(code_home()))
+    os.environ.update(
+        NO_REPORTS, CONFIDE_HOME=str(home()), CONFIDE_DATA=str(data_home()), CONFIDE_CODE=str(code_home())
+    )
     with tempfile.TemporaryDirectory(prefix="confide-") as folder, contextlib.ExitStack() as stack:
         import ray
 

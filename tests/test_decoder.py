@@ -6,10 +6,10 @@ import pytest
 import torch
 
 from confide.conversation import Sampling
-from confide.generation.decoder import LENGTH_PENALTY, decode
+from confide.generation.decoder import decode
 from confide.generation.engine import Request
 from confide.generation.rules import Rules
-from confide.generation.search import Search
+from confide.generation.search import LENGTH_PENALTY, Search
 
 STOP, WORDS, LONGEST = 0, 4, 4
 

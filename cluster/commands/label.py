@@ -23,8 +23,9 @@ def run(options: Namespace) -> None:
     from confide.bundle import Bundle
     from confide.pipeline.labelling import label_file
 
-    bundle = Bundle.open(options.bundle)
+    # On Ray, the working directory is a temporary one.
+    bundle, out = Bundle.open(options.bundle), options.out.absolute()
     with Workers(options.workers, options.address, options.storage, bundle_files(bundle)) as workers:
-        summary = label_file(options.file, options.out, options.column, bundle, workers)
+        summary = label_file(options.file, out, options.column, bundle, workers)
     told = f"Wrote {options.out}, with labels on {summary['labelled']:,} of {summary['rows']:,} rows."
     print(json.dumps(summary) if options.json else told)
