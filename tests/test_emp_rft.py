@@ -1,3 +1,4 @@
+import asyncio
 import json
 import random
 from dataclasses import replace
@@ -17,6 +18,8 @@ from confide.models.emp_rft.pairs import PairSettings, count_pairs, keywords
 from confide.models.emp_rft.reader import Reader
 from confide.models.emp_rft.steering import Steering, keyword_sets
 from confide.models.frame.load import load_model
+from confide.understanding.encoder import Encoder
+from confide.understanding.heads import Head
 from tests.tiny import write, write_rows
 
 EAGER = {"keyword_threshold": 0.3}  # a tiny run predicts some of its nodes at this, and not all
@@ -48,13 +51,12 @@ def test_a_speakers_keywords_are_the_six_that_move_the_emotion_most():
     assert len(words) == 6 and {"burglar", "attacked"} <= set(words[:3])
 
 
-def test_an_utterances_emotion_is_the_graphs(listener):
-    text = "I finally passed my driving test!"
-    reader = Reader(Bundle.open())
-    best = listener.analyze(text).emotions[0]
-    assert reader.read([text])[0].emotions[reader.emotions.index(best.label)] == pytest.approx(
-        best.probability, abs=0.05
-    )
+def test_an_utterances_emotion_is_that_of_the_graphs_head():
+    text, bundle = "I finally passed my driving test!", Bundle.open()
+    reader, pooled = Reader(bundle), asyncio.run(Encoder(bundle).encode([Message("user", text)])).pooled
+    best = Head.load(bundle, "emotion").ranked(pooled)[0]
+    found = reader.read([text])[0].emotions[reader.emotions.index(best.label)]
+    assert found == pytest.approx(best.probability, abs=0.05)
 
 
 def test_the_detectors_mark_what_the_rationales_marked():
