@@ -123,7 +123,8 @@ def test_a_search_completes_though_a_node_is_killed(nodes, tmp_path):
     process = nodes.tune(tmp_path, "moel", "--trials=3", "--set=schedule.steps=400")
     line = wait_for(process, "Trial 1: step 100,")
     nodes.kill(killed := next(node for node in nodes.ids if node[:8] in line))
-    assert int(wait_for(process, "Trial 1 broke off", "Trial 1: step").split()[3].strip(",")) > 100
+    # A step is printed just before Tune has its checkpoint, so that one may be done again. A fresh start would say 25.
+    assert int(wait_for(process, "Trial 1 broke off", "Trial 1: step").split()[3].strip(",")) >= 100
     result = finish(process)
     assert {node for row in result["trials"] for node in row["nodes"]} == set(nodes.ids)
     assert result["trials"][0]["nodes"][1:] == [killed]
