@@ -11,8 +11,8 @@ from confide.storage import digest
 FOLDER = Path(__file__).with_name("written")
 CONVERSATIONS = ("advice", "odd_turns", "personas")  # what a listener must handle besides news
 # Their replies restate the news in one regular shape, which a small model can learn without losing the sense.
-PLAIN_CONVERSATIONS = ("reflect_loss", "reflect_strain", "reflect_joy", "reflect_advice", "who_did_what", "follow_ups")
-FACT_CONVERSATIONS = ("facts", "passages", "unknown")  # a passage answers, just misses, or was not found
+PLAIN_CONVERSATIONS = (*sorted(path.stem for path in FOLDER.glob("reflect_*.jsonl")), "who_did_what", "follow_ups")
+FACT_CONVERSATIONS = ("facts", "passages", "reading", "unknown")  # a passage answers, just misses, or was not found
 VARIED_CONVERSATIONS = ("setbacks", "ups_and_downs")  # with replies in their own words
 SHORT_CONVERSATIONS = ("hard_times", "good_times", "everyday")  # with briefer replies
 

@@ -26,6 +26,8 @@ MAX_FINDINGS_TOKENS = 112
 MAX_REPLY_TOKENS = 256
 MAX_TOTAL_TOKENS = 1024  # all of the above, with their markers or a chat template
 MAX_CHARACTERS = 4000  # more than fits; spares tokenising all of a huge message
+LIKELY = 0.5
+FITTING_SCORE = 0.5  # docs/own-data.md has its measurement
 _FIRST_PERSON = re.compile(r"\b(i|im|ive|me|my|mine|myself|we|us|our)\b", re.IGNORECASE)
 
 # One model learns from both kinds of target. The service asks for "warm".
@@ -42,9 +44,13 @@ class Findings:
 
     @classmethod
     def of(cls, trace: Trace) -> "Findings":
+        """Only what the graph is sure enough of: a wrong label or a hint on another subject misleads the model."""
         knowledge = trace.knowledge.text if trace.knowledge else "" if trace.knowledge_wanted else None
-        hint = trace.retrieved[0].text if trace.retrieved else ""
-        emotion, topic = (labels[0].label if labels else "" for labels in (trace.emotions, trace.topics))
+        hint = next((each.text for each in trace.retrieved if each.score >= FITTING_SCORE), "")
+        emotion, topic = (
+            next((each.label for each in labels if each.probability >= LIKELY), "")
+            for labels in (trace.emotions, trace.topics)
+        )
         return cls(emotion, topic, hint, knowledge)
 
     @property

@@ -7,11 +7,12 @@ from pydantic import Field
 
 from confide.config import Config
 from confide.conversation import Chat, Event, Finish, Trace
+from confide.generation.prompt import FITTING_SCORE
 
 
 class ApprovedSettings(Config):
     fallback: str = Field("I'm sorry, I don't have a good answer to that. Could you put it another way?", pattern=r"\S")
-    threshold: float = Field(0.5, ge=-1, le=1)  # the least score that fits; docs/own-data.md has its measurement
+    threshold: float = Field(FITTING_SCORE, ge=-1, le=1)  # the least score that fits
 
 
 @dataclass(frozen=True)

@@ -21,6 +21,11 @@ def load_base(folder: Path, dtype: torch.dtype = torch.float32) -> Any:
         raise ConfideError(f"{folder} is not a causal language model: {str(error).splitlines()[0]}") from None
 
 
+def training_dtype(device: torch.device) -> torch.dtype:
+    """A processor without bfloat16 instructions would emulate them, at many times the cost."""
+    return torch.bfloat16 if device.type == "cuda" or torch.cpu._is_avx512_bf16_supported() else torch.float32
+
+
 def with_adapter(base: Any, rank: int) -> Any:
     return get_peft_model(base, LoraConfig(r=rank, lora_alpha=2 * rank, target_modules="all-linear"))
 

@@ -40,7 +40,8 @@ class _Tree:
             "attention_mask": torch.where(sees, 0, torch.finfo(model.dtype).min).to(model.dtype)[None, None],
             "logits_to_keep": torch.tensor(self.predicting),
         }
-        logits = model(**{name: each.to(model.device) for name, each in inputs.items()}, use_cache=False).logits[0]
+        with torch.autocast(model.device.type, torch.bfloat16, model.dtype == torch.bfloat16):  # the adapter too
+            logits = model(**{name: each.to(model.device) for name, each in inputs.items()}, use_cache=False).logits[0]
         targets = torch.tensor(self.targets, device=logits.device)
         return -functional.cross_entropy(logits.float(), targets, reduction="none")
 

@@ -23,21 +23,21 @@ class TrainConfig(Config):
     hint_dropout: float = Field(0.4, ge=0, le=1)  # how often any other hint is left out
     corpus: str | None = None  # a file of your own conversations, which replaces the mix
     mix: dict[str, float] = {
-        "model-written": 0.15,
-        "model-written-facts": 0.15,
-        "model-written-plain": 0.45,
-        "model-written-varied": 0.09,
-        "model-written-short": 0.02,
-        "empathetic-dialogues": 0.125,
-        "wizard-of-wikipedia": 0.005,
-        "personachat": 0.005,
-        "blended-skill-talk": 0.005,
+        "model-written": 0.06,
+        "model-written-facts": 0.19,
+        "model-written-plain": 0.67,
+        "model-written-varied": 0.0,
+        "model-written-short": 0.0,
+        "empathetic-dialogues": 0.08,
+        "wizard-of-wikipedia": 0.0,
+        "personachat": 0.0,
+        "blended-skill-talk": 0.0,
         "topical-chat": 0.0,
         "dailydialog": 0.0,
     }
     unlikelihood: Unlikelihood = Unlikelihood()
     validation_examples: int = Field(100, ge=1)
-    schedule: Schedule = Schedule(steps=500, learning_rate=1e-3, validations=2)
+    schedule: Schedule = Schedule(steps=1000, learning_rate=8e-4, validations=2)
 
     @property
     def corpora(self) -> list[str]:

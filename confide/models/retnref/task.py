@@ -16,7 +16,7 @@ from confide.corpora import CORPORA, read_corpus, read_exchanges
 from confide.generation.prompt import PromptFormat, Style
 from confide.generation.rules import ngrams
 from confide.models.retnref import unlikelihood
-from confide.models.retnref.adapter import load_base, with_adapter
+from confide.models.retnref.adapter import load_base, training_dtype, with_adapter
 from confide.models.retnref.examples import ExampleBuilder, Hint
 from confide.models.retnref.scoring import Pair, perplexity, reply_log_probabilities
 from confide.models.retnref.settings import TrainConfig
@@ -49,7 +49,9 @@ class GeneratorTask:
             name: [each for each in read_corpus(name, "train") if any(each.exchanges())] for name in config.shares
         }
         device = best_device()
-        base = load_base(base_folder, torch.bfloat16 if device.type == "cuda" else torch.float32)
+        base = load_base(base_folder, training_dtype(device))
+        if device.type == "cpu":  # its fused attention is the slower one on rows this short
+            base.set_attn_implementation("eager")
         self.model: Any = with_adapter(base, config.rank).to(device)
         self.format = PromptFormat(base_folder)
         self.builder = ExampleBuilder(bundle, self.format)
