@@ -42,7 +42,7 @@ def load_config(
 def read_yaml(file: Path) -> dict[str, Any]:
     try:
         return dict((yaml.safe_load(file.read_bytes()) or {}).items())
-    except (yaml.YAMLError, AttributeError) as error:
+    except (yaml.YAMLError, AttributeError, ValueError, RecursionError) as error:
         raise ConfideError(f"{file} is not a YAML mapping of settings: {error}") from None
 
 

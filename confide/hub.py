@@ -1,5 +1,6 @@
 """Pretrained models, from a local folder or the Hugging Face hub."""
 
+import re
 from pathlib import Path
 
 from tokenizers import Tokenizer
@@ -9,6 +10,7 @@ from confide.conversation import ConfideError
 from confide.shipping import reachable
 
 MODEL_FILES = ["config.json", "generation_config.json", "*token*.json", "*.jinja", "model*.safetensors*"]
+_MARKER = re.compile(r"<.+>|\[.+\]")
 
 
 class PretrainedModel(Config):
@@ -55,5 +57,10 @@ def load_tokenizer(folder: Path) -> Tokenizer:
     tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
     tokenizer.no_padding()
     tokenizer.no_truncation()
+    # Not every marker is published as special: Qwen's <think> and <tool_response> are not.
+    added = tokenizer.get_added_tokens_decoder().values()
+    tokenizer.add_special_tokens(
+        [each.content for each in added if not each.special and _MARKER.fullmatch(each.content)]
+    )
     tokenizer.encode_special_tokens = True
     return tokenizer

@@ -4,7 +4,9 @@ import gzip
 import json
 import lzma
 import re
+import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -30,9 +32,13 @@ def require(folder: Path, *names: str) -> Path:
     raise ConfideError(f"{folder} has no {' or '.join(names)}; set CONFIDE_DATA to the folder of corpora")
 
 
-def open_text(path: Path) -> TextIO:
-    text: TextIO = _OPENERS.get(path.suffix, open)(path, "rt", encoding="utf-8-sig")
-    return text
+@contextmanager
+def open_text(path: Path) -> Iterator[TextIO]:
+    try:
+        with _OPENERS.get(path.suffix, open)(path, "rt", encoding="utf-8-sig") as text:
+            yield text
+    except (EOFError, gzip.BadGzipFile, zlib.error, lzma.LZMAError) as error:
+        raise ConfideError(f"{path} is damaged and cannot be unpacked: {error}") from None
 
 
 def read_lines(path: Path) -> Iterator[tuple[int, str]]:
@@ -48,7 +54,7 @@ def read_json(path: Path) -> Any:
     with open_text(path) as file:
         try:
             return json.load(file)
-        except ValueError as error:
+        except (ValueError, RecursionError) as error:
             raise ConfideError(f"{path} is not UTF-8 JSON: {error}") from None
 
 
@@ -56,7 +62,7 @@ def read_json_lines(path: Path) -> Iterator[Any]:
     for number, line in read_lines(path):
         try:
             yield json.loads(line)
-        except ValueError as error:
+        except (ValueError, RecursionError) as error:
             raise ConfideError(f"{path}, line {number}, is not JSON: {error}") from None
 
 

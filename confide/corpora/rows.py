@@ -40,7 +40,7 @@ class Row:
             if value is not None and type(value) not in (str, int):
                 self.refuse(f"{name} must be text")
             if value is not None and (text := str(value).strip()):
-                return text.encode(errors="replace").decode()  # JSON can carry half of a surrogate pair
+                return text.encode(errors="replace").decode()  # YAML can carry half of a surrogate pair
         return None
 
     def texts(self, name: str) -> list[str]:
@@ -92,11 +92,13 @@ def _json_rows(path: Path, lines: list[str]) -> Iterator[Row]:
             continue
         try:
             record = json.loads(line)
+            # JSON can carry half of a surrogate pair, and no tokenizer takes one.
+            clean = json.loads(json.dumps(record, ensure_ascii=False).encode(errors="replace"))
         except (ValueError, RecursionError):
             record = None
         if not isinstance(record, dict):
             raise ConfideError(f"{path}, line {number}: expected one JSON object on each line")
-        fields = {field_name(key): record.get(field_name(key), value) for key, value in record.items()}
+        fields = {field_name(key): clean.get(field_name(key), value) for key, value in clean.items()}
         yield Row(path, number, fields, tuple(record.items()))
 
 
