@@ -8,6 +8,7 @@ from typing import Any
 from tabulate import tabulate
 
 from confide.conversation import ConfideError
+from confide.formats import read_record
 from confide.storage import new_folder
 from tuning.folder import SearchFolder
 from tuning.objectives import objective_of
@@ -15,6 +16,7 @@ from tuning.plan import Plan
 from tuning.report import html_report, trial_table
 
 FORMAT_VERSION = 1
+RECORDS = "search"
 
 
 def summarise(plan: Plan, trials: Sequence[Any], search: SearchFolder) -> dict[str, Any]:
@@ -62,12 +64,21 @@ def terminal_table(result: dict[str, Any]) -> str:
     return "\n".join([tabulate(rows, header, disable_numparse=True), "", *failures, best, spent])
 
 
+def stored_table(bundle: Path) -> str:
+    """The table of the search that wrote this bundle."""
+    path = bundle / RECORDS / "result.json"
+    try:
+        return terminal_table(read_record(path, "search result", FORMAT_VERSION))
+    except (LookupError, TypeError, ValueError, AttributeError):
+        raise ConfideError(f"{path} is damaged: it lacks a search's trials or their best") from None
+
+
 def write_result(plan: Plan, result: dict[str, Any], trials: Sequence[Any], search: SearchFolder, out: Path) -> None:
     """Then removes the search's checkpoints, which are large, and are pickles."""
     best = next(each for each in trials if each.config["trial"] == result["best"]["trial"])
     with new_folder(out) as folder:
         search.fetch(f"{best.checkpoint.path}/bundle", folder)
-        (records := folder / "search").mkdir()
+        (records := folder / RECORDS).mkdir()
         (records / "result.json").write_text(json.dumps(result, indent=2, default=str), encoding="utf-8")
         (records / "table.txt").write_text(terminal_table(result) + "\n", encoding="utf-8")
         (records / "report.html").write_text(html_report(result, plan.space), encoding="utf-8")

@@ -34,7 +34,8 @@ def _show(options: Namespace) -> None:
     from confide.bundle import Bundle
     from confide.corpora import is_commercial
 
-    manifest = Bundle.open(options.location).manifest
+    bundle = Bundle.open(options.location)
+    manifest = bundle.manifest
     if options.json:
         print(manifest.model_dump_json(exclude_none=True))
         return
@@ -48,6 +49,10 @@ def _show(options: Namespace) -> None:
             print(f"  {metric}: {value:.3f}")
     limited = [name for name, part in manifest.parts.items() if not all(map(is_commercial, part.data.values()))]
     print(f"Parts with non-commercial or unclear data: {', '.join(limited) or 'none'}.")
+    if (bundle.folder / "search/result.json").exists():
+        from tuning.result import stored_table
+
+        print(f"\n{stored_table(bundle.folder)}")
 
 
 def _build(options: Namespace) -> None:

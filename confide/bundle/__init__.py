@@ -12,7 +12,7 @@ from pydantic import ValidationError
 
 from confide.bundle.manifest import FORMAT_VERSION, Manifest, Part
 from confide.conversation import ConfideError
-from confide.corpora.files import read_json
+from confide.formats import read_record
 from confide.hub import PretrainedModel
 from confide.shipping import reachable
 from confide.storage import cached, digest, new_folder
@@ -39,9 +39,7 @@ class Bundle:
         folder = _fetched(uri) if uri else reachable(path)
         if not (folder / MANIFEST).is_file():
             raise ConfideError(f"{location or folder} is not a bundle: it has no {MANIFEST}")
-        record = read_json(folder / MANIFEST)
-        if isinstance(record, dict) and (version := record.get("format_version")) != FORMAT_VERSION:
-            raise ConfideError(f"{folder} has bundle format {version}; this release reads format {FORMAT_VERSION}")
+        record = read_record(folder / MANIFEST, "bundle", FORMAT_VERSION)
         try:
             bundle = cls(folder, Manifest.model_validate(record), uri or (None if path == STARTER else str(path)))
         except ValidationError as error:

@@ -8,7 +8,9 @@ from pydantic import ValidationError
 
 from confide.corpora.rows import Row, read_rows
 from confide.evaluation.outputs import Columns, Outputs
+from confide.evaluation.result import RESULT_VERSION
 from confide.evaluation.turns import Turn
+from confide.formats import read_record
 from confide.storage import file_digest
 from confide.words import split_words
 
@@ -50,7 +52,10 @@ class ReplyFile:
 def read_reply_file(path: Path) -> dict[str | None, list[ReplyFile]]:
     """The runs of each system in the file, by its `system` and `run` columns if it has them."""
     systems: dict[str | None, dict[str | None, list[Row]]] = {}
-    for row in read_rows(path):
+    rows, result = read_rows(path), path.with_name("result.json")
+    if path.name == "rows.jsonl" and "scores" in rows[0].fields and result.exists():  # as `--out` wrote them
+        read_record(result, "result", RESULT_VERSION)
+    for row in rows:
         systems.setdefault(row.optional("system"), {}).setdefault(row.optional("run"), []).append(row)
     return {name: [ReplyFile(path, rows) for rows in runs.values()] for name, runs in systems.items()}
 
