@@ -1,6 +1,5 @@
 """Runs one training on a node of the joined cluster. Its checkpoints and its bundle pass through shared storage."""
 
-import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +11,7 @@ from confide.corpora import corpus_key
 from confide.models.frame.train import TrainingData, prepare_data
 from confide.models.names import PARTS
 from confide.models.recipes import Recipe
+from confide.scratch import scratch_folder
 from confide.shipping import Stored, copy
 from confide.storage import digest, new_folder
 from confide.training.loop import CHECKPOINT, Run
@@ -72,7 +72,7 @@ def _train(name: str, values: dict[str, Any], start: Bundle, data: TrainingData 
     """The settings come as plain values: a user's class can be imported here only once its file has been fetched."""
     recipe = Recipe.of(name)
     settings = recipe.kind.model_validate(values)
-    with tempfile.TemporaryDirectory(prefix="confide-run-") as folder:
-        saved, bundle = SavedToStorage(Stored(location) / "checkpoints", Path(folder, "run")), Path(folder, "bundle")
+    with scratch_folder() as folder:
+        saved, bundle = SavedToStorage(Stored(location) / "checkpoints", folder / "run"), folder / "bundle"
         recipe.train(settings, start, bundle, saved, **({"data": data} if data else {}))
         copy(bundle, (Stored(location) / "bundle").location)

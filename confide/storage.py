@@ -1,9 +1,9 @@
 """Where Confide keeps its files, and how it writes a folder all at once or not at all."""
 
+import errno
 import hashlib
 import os
 import shutil
-import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import count
@@ -12,6 +12,13 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from confide.conversation import ConfideError
+from confide.scratch import PREFIX, scratch_folder
+
+NO_SPACE = os.strerror(errno.ENOSPC)
+
+
+class DiskFull(ConfideError):
+    """Unlike other errors, it says nothing of the work, which can go on once there is room."""
 
 
 def home() -> Path:
@@ -41,23 +48,51 @@ def unused_name(path: Path) -> Path:
 
 
 @contextmanager
+def naming_full_disk(destination: Path | str) -> Iterator[None]:
+    """torch, safetensors, numpy and shutil each report a full disk in their own way, and some do not say so at all."""
+    try:
+        yield
+    except ConfideError:
+        raise
+    except Exception as error:
+        reasons = [each for each in (NO_SPACE, os.strerror(errno.EDQUOT)) if each in str(error)]
+        if not (reasons or _has_no_room(Path(destination))):
+            raise
+        shown = str(destination).partition(f"/{PREFIX}")[0]  # a scratch folder will be gone when this is read
+        reason = reasons[0] if reasons else NO_SPACE
+        raise DiskFull(f"cannot write to {shown}: {reason}; make room, and run the command again") from None
+
+
+def _has_no_room(path: Path) -> bool:
+    return path.parent.is_dir() and not shutil.disk_usage(path.parent).free
+
+
+@contextmanager
 def new_folder(destination: Path) -> Iterator[Path]:
     """Yields an empty folder that becomes `destination` if the block succeeds."""
-    destination.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=destination.parent, prefix=f".{destination.name}-") as staging:
-        folder = Path(staging, "new")
+    with new_file(destination) as folder:
         folder.mkdir()
         yield folder
-        folder.rename(destination)
 
 
 @contextmanager
 def new_file(destination: Path) -> Iterator[Path]:
     """Yields a path whose file becomes `destination` if the block succeeds."""
-    destination.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=destination.parent, prefix=f".{destination.name}-") as staging:
-        yield Path(staging, "new")
-        Path(staging, "new").rename(destination)
+    with naming_full_disk(destination):
+        destination.parent.mkdir(parents=True, exist_ok=True)
+        # Named inside as well, since the disk is no longer full once the scratch folder has gone.
+        with scratch_folder(destination.parent) as scratch, naming_full_disk(destination):
+            yield scratch / "new"
+            _flush(scratch / "new")
+            (scratch / "new").rename(destination)
+
+
+def _flush(path: Path) -> None:
+    """A network filesystem reports a full disk only now."""
+    for each in (path, *path.rglob("*")):
+        if each.is_file() and not each.is_symlink():
+            with each.open("rb") as file:
+                os.fsync(file.fileno())
 
 
 @contextmanager
@@ -87,8 +122,6 @@ def cached(name: str, build: Callable[[Path], None]) -> Path:
         folder.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(folder.with_name(f".{name}.lock")):
             if not folder.exists():
-                for abandoned in folder.parent.glob(f".{name}-*"):
-                    shutil.rmtree(abandoned)
                 with new_folder(folder) as staging:
                     build(staging)
     return folder

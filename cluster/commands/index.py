@@ -1,7 +1,6 @@
 """Write a bundle with your own reply bank or your own documents."""
 
 import json
-import shutil
 import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
@@ -66,13 +65,12 @@ def _write(
     from confide.bundle import Bundle, write_bundle
     from confide.bundle.manifest import Part
     from confide.corpora import licences
+    from confide.storage import new_folder
 
     # As an absolute path, a file that is named like a corpus does not get that corpus's licence.
     part = Part(data=licences([str(options.path.resolve()) if options.path else options.corpus]))
-    with write_bundle(options.out, start) as writer, writer.add(options.part, part) as folder:
-        (folder / name).write_text("".join(json.dumps(record) + "\n" for record in records))
-    try:
-        load(Bundle.open(options.out))  # encodes the texts now, where the progress can be seen
-    except BaseException:
-        shutil.rmtree(options.out)  # or the same command could not be run again
-        raise
+    # The bundle gets its name last, so that the same command can be run again after any interruption.
+    with new_folder(options.out) as draft:
+        with write_bundle(draft, start) as writer, writer.add(options.part, part) as folder:
+            (folder / name).write_text("".join(json.dumps(record) + "\n" for record in records))
+        load(Bundle.open(draft))  # encodes the texts now, where the progress can be seen

@@ -11,7 +11,8 @@ from typing import Any, Protocol
 
 from tqdm import tqdm
 
-from confide.storage import digest, home, new_folder
+from confide.corpora.files import read_json
+from confide.storage import digest, home, new_file
 from confide.training.batching import chunked
 
 SHARD_SIZE = 64
@@ -76,12 +77,8 @@ class SavedShards:
         """For each job, the results of its items in order."""
         pieces = [[Shard(job, chunk) for chunk in chunked(items, SHARD_SIZE)] for job, items in work]
         shards = [shard for each in pieces for shard in each]
-        folders = [self._folder / _key(shard) for shard in shards]
-        results = {
-            at: json.loads((folder / "results.json").read_bytes())
-            for at, folder in enumerate(folders)
-            if folder.exists()
-        }
+        files = [self._folder / f"{_key(shard)}.json" for shard in shards]
+        results = {at: read_json(file) for at, file in enumerate(files) if file.exists()}
         pending = [at for at in range(len(shards)) if at not in results]
         if results:
             print(f"Resuming: {len(results)} of {len(shards)} pieces were already done.", file=sys.stderr)
@@ -89,7 +86,7 @@ class SavedShards:
         with tqdm(desc=description, total=total, initial=done, unit="turn", disable=not pending) as bar:
             for position, result in self._execute([shards[at] for at in pending]) if pending else ():
                 results[pending[position]] = result
-                self._save(folders[pending[position]], result)
+                self._save(files[pending[position]], result)
                 bar.update(len(result))
         in_order = (results[at] for at in range(len(shards)))
         return [[result for _ in each for result in next(in_order)] for each in pieces]
@@ -97,11 +94,10 @@ class SavedShards:
     def discard(self) -> None:
         shutil.rmtree(self._folder, ignore_errors=True)
 
-    def _save(self, folder: Path, result: list[Any]) -> None:
+    def _save(self, file: Path, result: list[Any]) -> None:
         self._folder.mkdir(0o700, parents=True, exist_ok=True)  # replies to private conversations
-        if not folder.exists():
-            with new_folder(folder) as staging:
-                (staging / "results.json").write_text(json.dumps(result))
+        with new_file(file) as path:
+            path.write_text(json.dumps(result))
 
 
 def _key(shard: Shard) -> str:

@@ -6,6 +6,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from confide.conversation import ConfideError
+from confide.storage import NO_SPACE, DiskFull
 
 VERSION = 1
 APPLICATION_ID = int.from_bytes(b"Cnfd")
@@ -34,7 +35,11 @@ def transaction(path: Path, *, writes: bool = False) -> Iterator[sqlite3.Connect
             database.execute("BEGIN IMMEDIATE" if writes else "BEGIN")
             yield database
             database.execute("COMMIT")
+    except UnicodeEncodeError:
+        raise ConfideError("a name or a persona has half of a character, which cannot be stored") from None
     except sqlite3.Error as error:
+        if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_FULL:
+            raise DiskFull(f"cannot write to {path}: {NO_SPACE}; make room, and save it again") from None
         raise ConfideError(f"{path} cannot be used as a ratings file: {error}") from None
 
 

@@ -2,6 +2,7 @@
 
 import json
 import math
+import pickle
 import random
 import time
 from collections.abc import Iterator
@@ -16,6 +17,7 @@ from tqdm import tqdm
 
 from confide.config import Config
 from confide.conversation import ConfideError
+from confide.storage import new_file
 
 CHECKPOINT = "checkpoint.pt"
 CHECKPOINT_SECONDS = 120
@@ -154,17 +156,21 @@ def _optimizer(task: Task, schedule: Schedule) -> torch.optim.Optimizer:
 
 
 def _save(folder: Path, parameters: list[torch.Tensor], optimizer: torch.optim.Optimizer, run: Run) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
     state = {"parameters": [each.detach() for each in parameters], "optimizer": optimizer.state_dict()}
-    torch.save(state | {"run": vars(run)}, folder / "checkpoint.tmp")
-    (folder / "checkpoint.tmp").replace(folder / CHECKPOINT)
-    (folder / "curve.jsonl").write_text("".join(json.dumps(point) + "\n" for point in run.curve))
+    with new_file(folder / CHECKPOINT) as path:
+        torch.save(state | {"run": vars(run)}, path)
+    with new_file(folder / "curve.jsonl") as path:
+        path.write_text("".join(json.dumps(point) + "\n" for point in run.curve))
 
 
 def _restore(folder: Path, parameters: list[torch.Tensor], optimizer: torch.optim.Optimizer) -> Run:
     if not (folder / CHECKPOINT).exists():
         return Run()
-    state = torch.load(folder / CHECKPOINT, map_location="cpu", weights_only=True)
+    with (folder / CHECKPOINT).open("rb") as file:
+        try:
+            state = torch.load(file, map_location="cpu", weights_only=True)
+        except (RuntimeError, OSError, EOFError, pickle.UnpicklingError):
+            raise ConfideError(f"{folder / CHECKPOINT} is damaged; delete it to start the run again") from None
     for parameter, saved in zip(parameters, state["parameters"], strict=True):
         parameter.data.copy_(saved)
     optimizer.load_state_dict(state["optimizer"])
