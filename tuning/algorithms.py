@@ -1,7 +1,8 @@
 """Optuna's suggestions and ASHA's early stopping, in forms that come through an interrupt whole."""
 
 import time
-from typing import Any
+from pathlib import Path
+from typing import Any, ClassVar
 
 from optuna.samplers import TPESampler
 from ray.tune.schedulers import FIFOScheduler
@@ -17,6 +18,8 @@ RANDOM_TRIALS = 6
 
 class Suggestions(OptunaSearch):
     """Numbers the trials, and suggests none once the time is spent. Tune's own budget would end trials unfinished."""
+
+    saved_in: ClassVar[Path]  # the local folder of Tune's state, which Tune tells only its searcher
 
     def __init__(self, plan: Plan) -> None:
         sampler = TPESampler(n_startup_trials=RANDOM_TRIALS, seed=plan.settings["schedule"]["seed"])
@@ -37,6 +40,7 @@ class Suggestions(OptunaSearch):
     def save(self, checkpoint_path: str) -> None:
         self._charge_time()
         super().save(checkpoint_path)
+        Suggestions.saved_in = Path(checkpoint_path).parent
 
     def restore(self, checkpoint_path: str) -> None:
         super().restore(checkpoint_path)

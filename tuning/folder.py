@@ -5,6 +5,8 @@ from pathlib import Path, PurePosixPath
 
 from confide.shipping import Stored, copy
 
+STATE = "state.zip"
+
 
 class SearchFolder(Stored):
     def __init__(self, storage: str, name: str) -> None:
@@ -13,6 +15,12 @@ class SearchFolder(Stored):
 
     def find(self, pattern: str) -> Iterator[PurePosixPath]:
         return (path for each in self.contents() if (path := PurePosixPath(self.path, each)).match(pattern))
+
+    def remove(self) -> None:
+        """The state goes first, so that a search that is half removed is never resumed."""
+        if (state := self / STATE).exists():
+            self.files.delete_file(state.path)
+        super().remove()
 
     def fetch(self, source: str | PurePosixPath, destination: Path) -> None:
         """Copies the files at or under a path of the storage's own filesystem."""

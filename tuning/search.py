@@ -13,10 +13,12 @@ import optuna
 from ray import tune
 
 from confide.conversation import ConfideError
+from confide.storage import DiskFull, naming_full_disk
 from tuning.algorithms import Asha, Suggestions
 from tuning.folder import SearchFolder
 from tuning.objectives import objective_of
 from tuning.plan import Plan
+from tuning.saved_state import remove_older_checkpoints, restore_state, save_state
 from tuning.trainable import run_trial
 
 RETRIES = 3  # of a trial whose process or node is lost
@@ -60,6 +62,27 @@ class _Progress(tune.Callback):
         _Progress.trials = trials
 
 
+class _Saving(tune.Callback):
+    def __init__(self, folder: SearchFolder) -> None:
+        self._folder, self._trials = folder, list[Any]()
+
+    def on_step_begin(self, iteration: int, trials: list[Any], **_: Any) -> None:
+        self._trials = trials
+
+    def on_trial_result(self, iteration: int, trials: list[Any], trial: Any, result: dict[str, Any], **_: Any) -> None:
+        if "full_disk" in result:
+            raise DiskFull(result["full_disk"])
+
+    def get_state(self) -> None:
+        """Tune asks for it each time that it has saved all else."""
+        save_state(Suggestions.saved_in, self._folder)
+        remove_older_checkpoints([each.checkpoint.path for each in self._trials if each.checkpoint], self._folder)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Tune pickles its callbacks, and the trials are not ours to save."""
+        return _Saving, (self._folder,)
+
+
 @contextlib.contextmanager
 def _saved_on_signals() -> Iterator[None]:
     """SIGUSR1 makes Tune save and return as if it had ended, with its running trials marked as ended too."""
@@ -91,7 +114,7 @@ def run_search(plan: Plan, placement: Placement) -> Sequence[Any]:
     shared = tune.with_parameters(run_trial, plan=plan, start=placement.start)
     trainable = tune.with_resources(shared, placement.resources)
     folder = placement.folder
-    if any(folder.find("experiment_state-*.json")):
+    if restore_state(folder):
         print("Resuming the search.", file=sys.stderr)
         tuner = tune.Tuner.restore(folder.location, trainable, resume_errored=True)
     else:
@@ -109,11 +132,15 @@ def run_search(plan: Plan, placement: Placement) -> Sequence[Any]:
                 name=folder.name,
                 storage_path=folder.storage,
                 failure_config=tune.FailureConfig(max_failures=RETRIES),
-                checkpoint_config=tune.CheckpointConfig(num_to_keep=2),
-                callbacks=[_Progress(plan.trials, folder.location)],
+                callbacks=[_Saving(folder), _Progress(plan.trials, folder.location)],
                 verbose=0,
             ),
         )
-    with _saved_on_signals():
-        tuner.fit()
+    with _saved_on_signals(), naming_full_disk(folder.location):
+        try:
+            tuner.fit()
+        except tune.TuneError as error:  # it wraps whatever a callback raises
+            if isinstance(error.__context__, DiskFull):
+                raise error.__context__ from None
+            raise
     return sorted(_Progress.trials, key=lambda trial: trial.config["trial"])

@@ -2,7 +2,6 @@
 
 import math
 import shutil
-import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +12,8 @@ from ray import tune
 from confide.bundle import Bundle
 from confide.conversation import ConfideError
 from confide.models.recipes import Recipe
+from confide.scratch import scratch_folder
+from confide.storage import DiskFull, naming_full_disk
 from confide.training.loop import Run
 from tuning.objectives import objective_of
 from tuning.plan import Plan
@@ -38,24 +39,35 @@ class _Trial:
         self.send(self.folder)
 
     def send(self, folder: Path) -> None:
-        torch.save(self.report, folder / PROGRESS)
-        tune.report(dict(self.report), checkpoint=tune.Checkpoint.from_directory(str(folder)))
+        with naming_full_disk(folder):
+            torch.save(self.report, folder / PROGRESS)
+        with naming_full_disk("the search's storage"):
+            tune.report(dict(self.report), checkpoint=tune.Checkpoint.from_directory(str(folder)))
 
 
 def run_trial(values: dict[str, Any], plan: Plan, start: str | None) -> None:
     """A finished trial's last checkpoint holds its bundle."""
-    with tempfile.TemporaryDirectory(prefix="confide-trial-") as name:
-        trial, result = _Trial(plan, Path(name, "run")), Path(name, "result")
-        if trial.report.get("finished"):  # it was interrupted between its last report and its end
-            return
-        try:
-            shared = {"data": plan.data} if plan.data else {}
-            Recipe.of(plan.name).train(plan.settings_of(values), Bundle.open(start), result / "bundle", trial, **shared)
-        except (ConfideError, MemoryError, OverflowError, torch.OutOfMemoryError) as error:
-            # Raised, it would be tried again, and fail again.
-            reason = str(error) if isinstance(error, ConfideError) else type(error).__name__
-            tune.report(trial.report | {"score": math.inf, "failure": reason})
-            return
-        shutil.rmtree(trial.folder)
-        trial.report["finished"] = True
-        trial.send(result)
+    try:
+        with scratch_folder() as folder, naming_full_disk(folder):
+            _run(values, plan, start, folder)
+    except DiskFull as error:  # no fault of the trial's, so the search stops, and resumes later
+        tune.report({"score": math.inf, "history": [], "full_disk": str(error)})
+
+
+def _run(values: dict[str, Any], plan: Plan, start: str | None, folder: Path) -> None:
+    trial, result = _Trial(plan, folder / "run"), folder / "result"
+    if trial.report.get("finished"):  # it was interrupted between its last report and its end
+        return
+    try:
+        shared = {"data": plan.data} if plan.data else {}
+        Recipe.of(plan.name).train(plan.settings_of(values), Bundle.open(start), result / "bundle", trial, **shared)
+    except DiskFull:
+        raise
+    except (ConfideError, MemoryError, OverflowError, torch.OutOfMemoryError) as error:
+        # Raised, it would be tried again, and fail again.
+        reason = str(error) if isinstance(error, ConfideError) else type(error).__name__
+        tune.report(trial.report | {"score": math.inf, "failure": reason})
+        return
+    shutil.rmtree(trial.folder)
+    trial.report["finished"] = True
+    trial.send(result)
