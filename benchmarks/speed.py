@@ -1,42 +1,27 @@
-"""Times the running service, and plain `transformers.generate` on the same base model."""
+"""Times the running service, and says which of its processes the time and the memory go to."""
 
 import argparse
 import asyncio
 import json
+import re
 import statistics
 import time
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import httpx
+import psutil
 
-from benchmarks.running_service import running_service
-from cluster.preparation import prepare
-from confide.bundle import Bundle
+from benchmarks.running_service import Service, running_service
 from confide.chat_server import ChatServer
-from confide.generation.engine import EngineConfig
 from confide.load.replay import Replay, Script, read_scripts
 from confide.load.summary import memory_gb, summarise
 
 REPLY_TOKENS = 24
 USERS = 16
-
-
-def transformers_ms(bundle: Bundle, scripts: Sequence[Script]) -> float:
-    """For first turns only, which are the shortest."""
-    from transformers import AutoTokenizer
-
-    from confide.models.retnref.adapter import load_base
-
-    folder, seconds = bundle.base("generator").folder(), []
-    model, tokenizer = load_base(folder), AutoTokenizer.from_pretrained(folder)
-    for script in scripts:
-        started, messages = time.perf_counter(), [{"role": "user", "content": script[0]}]
-        inputs: Any = tokenizer.apply_chat_template(messages, add_generation_prompt=True, return_tensors="pt")
-        model.generate(**inputs, min_new_tokens=REPLY_TOKENS, max_new_tokens=REPLY_TOKENS, do_sample=False)
-        seconds.append(time.perf_counter() - started)
-    return round(1000 * statistics.median(seconds))
+IDLE_SECONDS = 5
 
 
 def replayed(url: str, scripts: Sequence[Script], users: int) -> dict[str, Any]:
@@ -58,24 +43,42 @@ def analysed(url: str, texts: Sequence[str]) -> dict[str, float]:
     return {"p50_ms": round(1000 * alone, 1), "per_second": round(count / (time.perf_counter() - started), 1)}
 
 
+def by_process(service: Service, amount: Callable[[psutil.Process], float]) -> dict[str, float]:
+    amounts = {"load tester": amount(psutil.Process())}
+    for process in service.processes():
+        replica = re.search(r"ray::(?:ServeReplica:[\w-]+:)?([\w-]+)", " ".join(process.cmdline()))
+        name = replica[1] if replica else "the rest of Ray"
+        amounts[name] = amounts.get(name, 0) + amount(process)
+    return amounts
+
+
+def core_ms(service: Service) -> Counter[str]:
+    return Counter(by_process(service, lambda process: round(1000 * sum(process.cpu_times()[:2]))))
+
+
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--bundle")
-    bundle, scripts = Bundle.open(parser.parse_args().bundle), read_scripts("empathetic-dialogues", 360)
-    prepare(bundle, EngineConfig())  # so that the start below is a warm one
-    with running_service("--bundle", str(bundle.folder)) as service:
+    parser = argparse.ArgumentParser(description=__doc__, epilog="Other options go to confide serve.")
+    parser.add_argument("--seed", type=int, default=0, help="another one gives other conversations")
+    options, arguments = parser.parse_known_args()
+    scripts = read_scripts("empathetic-dialogues", 380, options.seed)
+    with running_service(*arguments) as service:
+        alone, before = replayed(service.url, scripts[:10], 1), core_ms(service)
+        together, after = replayed(service.url, scripts[10:74], USERS), core_ms(service)
+        time.sleep(IDLE_SECONDS)
         results = {
-            "warm_start_s": round(service.start_seconds, 1),
-            "one_user": replayed(service.url, scripts[:12], 1),
-            f"{USERS}_users": replayed(service.url, scripts[12:60], USERS),
-            "memory_gb": memory_gb(service.process.pid),
-            "analyze": analysed(service.url, [script[0] for script in scripts[60:]]),
-            "memory_gb_by_replica": {
-                name: memory_gb(service.replicas(name)[0].pid)
-                for name in ("generator", "encoder", "guard", "gate", "api", "ui")
+            "start_s": round(service.start_seconds, 1),
+            "idle_cores": (core_ms(service) - after).total() / 1000 / IDLE_SECONDS,
+            "one_user": alone,
+            f"{USERS}_users": together,
+            "core_ms_a_reply": {
+                name: round(ms / together["replies"], 1) for name, ms in (after - before).most_common()
             },
+            "analyze": analysed(service.url, [script[0] for script in scripts[74:]]),
+            "memory_gb": memory_gb(service.process.pid),
+            "megabytes": by_process(service, lambda process: process.memory_full_info().pss // 10**6),
         }
-    print(json.dumps(results | {"transformers_ms": transformers_ms(bundle, scripts[:5])}, indent=2))
+    for name, result in results.items():
+        print(json.dumps({name: result}))
 
 
 if __name__ == "__main__":

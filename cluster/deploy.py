@@ -2,6 +2,7 @@
 
 import logging
 import secrets
+import signal
 import time
 from collections.abc import Sequence
 
@@ -15,6 +16,7 @@ from deployments.graph import build_api, build_graph, build_ui
 from deployments.state import POLL_SECONDS, State, last_busy
 
 API = "api"
+START_SECONDS = 1800  # enough for a new node to boot and fetch a large model
 
 
 def deploy(config: ServiceConfig) -> None:
@@ -61,6 +63,11 @@ def switch(bundle: str | None) -> str | None:
 
 
 def _run(*targets: serve.RunTarget) -> None:
+    def give_up(*_: object) -> None:
+        raise RuntimeError(f"a replica found no room or did not load in {START_SECONDS} s")
+
+    signal.signal(signal.SIGALRM, give_up)  # Serve itself would wait without end
+    signal.alarm(START_SECONDS)
     try:
         serve.run_many(targets)
     except (RuntimeError, KeyboardInterrupt) as error:
@@ -69,6 +76,8 @@ def _run(*targets: serve.RunTarget) -> None:
         if isinstance(error, KeyboardInterrupt):
             raise
         raise ConfideError(f"the service did not start: {str(error).strip().splitlines()[-1]}") from None
+    finally:
+        signal.alarm(0)
 
 
 def _needs(config: ServiceConfig, names: Sequence[str]) -> list[tuple[str, dict[str, float], int]]:

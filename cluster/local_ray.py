@@ -8,7 +8,6 @@ import secrets
 import signal
 import site
 import sys
-import tempfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -16,6 +15,7 @@ from typing import Any
 import psutil
 
 from confide.conversation import ConfideError
+from confide.scratch import scratch_folder
 from confide.storage import code_home, data_home, home, is_held
 
 # Ray reads these when it is imported, here and in every process that it starts.
@@ -33,6 +33,9 @@ FAST = {
     "RAY_SERVE_THROUGHPUT_OPTIMIZED": "1",
     "RAY_SERVE_REPLICA_GRPC_MAX_MESSAGE_LENGTH": "67108864",  # the guard reads all of the largest request
     "RAY_SERVE_CONTROL_LOOP_INTERVAL_S": "0.25",
+    "RAY_SERVE_METRICS_EXPORT_INTERVAL_MS": "5000",
+    "RAY_enable_metrics_collection": "0",  # Ray's own, which nothing here reads
+    "RAY_task_events_report_interval_ms": "0",
     "RAY_enable_worker_prestart": "0",  # ours have a set-up hook, so those would never be used
     "RAY_prestart_worker_first_driver": "0",
 }
@@ -44,7 +47,7 @@ OBJECT_STORE_BYTES = 100 << 20  # only small arrays pass through it
 def private_environment() -> Iterator[None]:
     """A cluster that is started inside keeps to this machine, and takes a token."""
     os.environ.update(FAST | dict(os.environ) | PRIVATE | {"RAY_AUTH_TOKEN": secrets.token_hex(32)})
-    with tempfile.TemporaryDirectory(prefix="confide-") as folder, _at_home_in(Path(folder)):
+    with scratch_folder() as folder, _at_home_in(folder):
         yield
 
 
@@ -82,7 +85,7 @@ def joined_ray(address: str, variables: Mapping[str, str], *, show_logs: bool = 
     os.environ.update(
         NO_REPORTS, CONFIDE_HOME=str(home()), CONFIDE_DATA=str(data_home()), CONFIDE_CODE=str(code_home())
     )
-    with tempfile.TemporaryDirectory(prefix="confide-") as folder, contextlib.ExitStack() as stack:
+    with scratch_folder() as folder, contextlib.ExitStack() as stack:
         import ray
 
         environment = {"env_vars": dict(variables)} | (LOOPBACK_ONLY if _is_private() else {})

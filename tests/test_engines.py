@@ -10,11 +10,13 @@ import pytest
 import torch
 
 from confide.conversation import Sampling
+from confide.generation.drafts import Drafter, write_phrases
 from confide.generation.engine import EngineConfig, Piece, Request, open_engine
 from confide.generation.int8_model import Int8Model
 from confide.generation.rules import Rules
+from confide.models.int8_products import quantise
 from confide.models.retnref.adapter import load_base
-from confide.models.retnref.int8_graph import quantise, write_int8_graph
+from confide.models.retnref.int8_graph import write_int8_graph
 from confide.models.retnref.scoring import reply_log_probabilities
 from tests import tiny
 
@@ -121,6 +123,25 @@ def test_batch_mates_do_not_change_a_reply(engine, run):
     assert run(together(engine, requests)) == [run(reply(engine, each)) for each in requests]
 
 
+@pytest.mark.parametrize("name", ["cpu"], scope="module")
+@pytest.mark.parametrize("sampling", [{}, {"temperature": 1.0, "seed": 4}])
+def test_drafts_save_steps_and_change_no_token(engine, run, monkeypatch, sampling):
+    asked, steps, step = request(5, min_tokens=24, **sampling), [], Int8Model._run
+    monkeypatch.setattr(Int8Model, "_run", lambda *given: steps.append(1) or step(*given))
+    monkeypatch.setattr(Drafter, "draft", lambda *_: [])
+    plain = run(reply(engine, asked))
+    # Each draft has one right token and then wrong ones.
+    monkeypatch.setattr(Drafter, "draft", lambda _, __, said, most: [*plain[len(said) :][:1], 0, 0][:most])
+    assert run(reply(engine, asked)) == plain
+    assert len(steps) == 24 + 13
+
+
+def test_a_draft_goes_by_common_phrases_and_by_the_prompt(tmp_path):
+    write_phrases([[1, 2, 3, 4]] * 3 + [[8, 9]], tmp_path)
+    assert Drafter(tmp_path).draft([7, 4, 5, 6], [1, 2], 9) == [3, 4, 5, 6]
+    assert Drafter(tmp_path).draft([7], [8], 9) == []
+
+
 def test_a_seed_repeats_and_top_p_narrows(engine, run):
     settings = [{"seed": 1}, {"seed": 1}, {"seed": 2}, {"seed": 3, "top_p": 1e-6}]
     one, same, other, narrow = run(together(engine, [request(0, temperature=1.0, **each) for each in settings]))
@@ -149,6 +170,7 @@ def test_a_kept_history_gives_the_same_reply_and_is_not_read_again(engine, name,
     monkeypatch.setattr(
         Int8Model, "read_prompt", lambda *given, start: starts.append(start) or read(*given, start=start)
     )
+    monkeypatch.setattr(Drafter, "draft", lambda *_: [])
     for asked, tokens in zip(following, expected, strict=True):
         run(reply(engine, replace(first, history=len(first.prompt))))
         assert run(reply(engine, asked)) == tokens

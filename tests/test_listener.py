@@ -14,6 +14,7 @@ from confide import ConfideError
 from confide.bundle import Bundle
 from confide.conversation import Message
 from confide.corpora.files import read_json_lines
+from confide.retrieval.nearest import MOST_SCANNED_WHOLE, NearestVectors
 from confide.retrieval.replies import ReplyIndex
 from confide.understanding.encoder import Encoder
 from confide.understanding.poly import poly_scores
@@ -65,6 +66,15 @@ def test_the_shortlist_finds_the_best_reply_of_the_whole_bank():
     codes = asyncio.run(encoder.encode([Message("user", "I failed my driving test.")])).codes
     exact = np.argsort(-poly_scores(codes, encoder.candidates([reply["text"] for reply in bank])))[:3]
     assert [each.id for each in asyncio.run(ReplyIndex(bundle).retrieve(codes))] == [bank[at]["id"] for at in exact]
+
+
+def test_among_many_vectors_the_shortlist_still_has_the_nearest():
+    rng, count = np.random.default_rng(0), MOST_SCANNED_WHOLE + 1
+    vectors = (rng.normal(size=(50, 64))[rng.integers(50, size=count)] + rng.normal(size=(count, 64))).astype("f")
+    for _ in ("built", "from the cache"):
+        nearest = NearestVectors(vectors, "many")
+        found = [np.isin(np.argsort(vectors @ query)[-10:], nearest.shortlist(query)) for query in vectors[:30]]
+        assert np.mean(found) >= 0.95
 
 
 def test_a_stop_string_ends_the_reply(listener):

@@ -1,6 +1,6 @@
 import pytest
 
-from confide.conversation import Message
+from confide.conversation import Label, Message, Retrieved, Trace
 from confide.generation.generator import split_at_stop
 from confide.generation.prompt import MAX_REPLY_TOKENS, MAX_TOTAL_TOKENS, Findings, PromptFormat
 from confide.generation.rules import Rules
@@ -21,6 +21,14 @@ def shown(prompts, prompt):
 def can_say(prompts, prompt, text):
     rules, reply = Rules(prompts.close_id, 0, prompt.blocked_starts), prompts.ids(text)
     return all(token not in rules.forbidden(prompt.ids, reply[:at]) for at, token in enumerate(reply))
+
+
+def test_the_generator_is_told_only_what_the_graph_is_sure_of():
+    def told(sureness):
+        labels = (Label("sad", sureness),), (Label("work", sureness),)
+        return Findings.of(Trace(*labels, retrieved=(Retrieved("1", "That sounds hard.", sureness),)))
+
+    assert (told(0.6), told(0.4)) == (FINDINGS, Findings("", "", ""))
 
 
 def test_format_version_one(prompts):

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import pytest
 
+from benchmarks.gpu_nodes import gpu_nodes
 from confide.bundle import Bundle
 from tests.conftest import DOCS
-from tests.gpu_nodes import gpu_nodes
 from tests.tiny import write
 
 pytestmark = pytest.mark.cluster

@@ -15,6 +15,7 @@ from ui.compare_tab import CompareTab
 from ui.rate_tab import build_rate_tab
 from ui.sessions import NoSessions
 
+QUEUE_POLL_SECONDS = 0.05
 INTRODUCTION = (
     "## Confide\nSay what is on your mind. This is a small AI model, not a counsellor, and it can be wrong. "
     "In an emergency, call your local emergency number."
@@ -36,6 +37,8 @@ def build_app(api_url: str, api_key: str | None, models: list[str], ratings: Pat
         ssr_mode=False,
         max_file_size=0,
     )
+    # Gradio looks at its empty queue a thousand times a second, on the cores that generate.
+    page._queue.sleep_when_free = page._queue.progress_update_sleep_when_free = QUEUE_POLL_SECONDS
     (mounted,) = (route.app for route in app.routes if isinstance(route, Mount) and isinstance(route.app, App))
     mounted.state_holder = NoSessions(page)
     return app

@@ -11,7 +11,7 @@ from confide.hub import PretrainedModel
 from confide.storage import cached, digest
 
 Form = Literal["onnx", "int8", "merged"]
-EXPORT_VERSIONS = {"onnx": 1, "int8": 2, "merged": 2}  # raise one when its export changes, so that caches are rebuilt
+EXPORT_VERSIONS = {"onnx": 2, "int8": 3, "merged": 2}  # raise one when its export changes, so that caches are rebuilt
 INSTRUCTION_MODEL = "instruction-model"
 
 

@@ -9,6 +9,7 @@ from queue import Empty, SimpleQueue
 
 import numpy as np
 
+from confide.generation.drafts import Drafter
 from confide.generation.engine import EngineConfig, Piece, Request
 from confide.generation.history_cache import HistoryCache
 from confide.generation.int8_model import Int8Model
@@ -16,6 +17,7 @@ from confide.generation.sampling import choose
 from confide.runtime import default_threads
 
 IDLE_SECONDS = 30
+DRAFT_TOKENS = 3
 
 
 class _Generation:
@@ -64,6 +66,7 @@ class _Generation:
 class CpuEngine:
     def __init__(self, folder: Path, config: EngineConfig) -> None:
         self._model = Int8Model(folder, config.slots, config.threads or default_threads())
+        self._drafter = Drafter(folder)
         self._slots, self._histories = config.slots, HistoryCache(config.cache_megabytes << 20)
         self._waiting: SimpleQueue[_Generation | None] = SimpleQueue()  # None closes the engine
         self._running: list[_Generation] = []  # a generation's position is its cache slot
@@ -136,6 +139,8 @@ class CpuEngine:
         if not (running := self._running):
             return
         try:
+            if len(running) == 1 and self._step_with_draft(running[0]):
+                return
             logits = self._model.step([each.reply[-1] for each in running], [each.length for each in running])
             for generation, row in zip(running, logits, strict=True):
                 # Under load, the cores are better spent on tokens than on a message for each.
@@ -144,6 +149,18 @@ class CpuEngine:
             for generation in running:
                 if not generation.ended:
                     generation.end(error)
+
+    def _step_with_draft(self, alone: _Generation) -> bool:
+        """One reply's step is spent on reading the weights, so a few more tokens in it cost little."""
+        prompt, room = alone.request.prompt, alone.request.sampling.max_tokens - len(alone.reply) - 1
+        if not (draft := self._drafter.draft(prompt, alone.reply, min(DRAFT_TOKENS, room))):
+            return False
+        rows = self._model.read_prompt(0, prompt + alone.reply + draft, 1 + len(draft), start=alone.length - 1)
+        for row, guessed in zip(rows, [*draft, None], strict=True):
+            alone.advance(row)
+            if alone.ended or alone.reply[-1] != guessed:
+                break
+        return True
 
     def _retire(self) -> None:
         """The last generation takes over each freed slot, so that the slots in use stay one block."""

@@ -25,7 +25,7 @@ class EngineConfig(Config):
     model: str | None = None  # an instruction model or a server's address, in place of the bundle's generator
     beams: int = Field(1, ge=1, le=64)  # more than 1 is beam search, in torch
     may_quote: bool = True  # a reply may reuse the user's 3-grams, except those in the first person
-    cache_megabytes: int = Field(192, ge=0)  # CPU engine; for recent conversations' keys and values
+    cache_megabytes: int = Field(64, ge=0)  # CPU engine; for recent conversations' keys and values
 
     def resolved(self) -> Literal["vllm", "cpu", "beams", "remote"]:
         if "://" in (self.model or ""):

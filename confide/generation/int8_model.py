@@ -13,7 +13,7 @@ from confide.runtime import open_session
 
 def _untouched_zeros(*shape: int) -> np.ndarray:
     """Takes memory only where it is written. NumPy asks for huge pages, so a short reply would touch all of it."""
-    return np.frombuffer(mmap.mmap(-1, 4 * math.prod(shape), mmap.MAP_PRIVATE), np.float32).reshape(shape)
+    return np.frombuffer(mmap.mmap(-1, math.prod(shape), mmap.MAP_PRIVATE), np.int8).reshape(shape)
 
 
 class Int8Model:
@@ -68,6 +68,6 @@ class Int8Model:
             binding = self._bindings[first_slot, count] = self._session.io_binding()
             for name, cache in self._cache.items():
                 view = cache[first_slot : first_slot + count]
-                binding.bind_input(name, "cpu", 0, np.float32, view.shape, view.ctypes.data)
-                binding.bind_output(f"new_{name}", "cpu", 0, np.float32, view.shape, view.ctypes.data)
+                binding.bind_input(name, "cpu", 0, np.int8, view.shape, view.ctypes.data)
+                binding.bind_output(f"new_{name}", "cpu", 0, np.int8, view.shape, view.ctypes.data)
         return self._bindings[first_slot, count]

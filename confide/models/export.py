@@ -5,14 +5,20 @@ import shutil
 import sys
 import warnings
 from pathlib import Path
+from typing import cast
 
+import onnx
 import torch
 import transformers
 
 from confide.bundle import Bundle
 from confide.bundle.prepared import INSTRUCTION_MODEL
 from confide.conversation import ConfideError
+from confide.models.int8_products import round_products
+from confide.storage import naming_full_disk
 from confide.understanding.inputs import InputBuilder, padded_chunks
+
+LEAST_ROUNDED = 100_000  # weights; a smaller product gains no time
 
 
 def export(source: str, part: str, form: str, folder: Path) -> None:
@@ -44,14 +50,16 @@ def _export_encoder(base_folder: Path, changes: Path, folder: Path) -> None:
     builder = InputBuilder(base_folder)
     _, arrays = next(padded_chunks([builder.candidate("Hi"), builder.candidate("How was your day?")], 2))
     rows, columns = torch.export.Dim("rows"), torch.export.Dim.DYNAMIC
-    torch.onnx.export(
+    program = torch.onnx.export(
         EncoderNetwork.load(base_folder, changes),
         kwargs={name: torch.from_numpy(array) for name, array in arrays.items()},
-        f=folder / "model.onnx",
         output_names=Encoded._fields,
         dynamic_shapes={name: {0: rows} if name == "sizes" else {0: rows, 1: columns} for name in arrays},
         verbose=False,
     )
+    round_products(model := cast(torch.onnx.ONNXProgram, program).model_proto, LEAST_ROUNDED)
+    # From a file of their own, only the embeddings that are used take memory.
+    onnx.save(model, folder / "model.onnx", save_as_external_data=True, location="weights.bin")
 
 
 if __name__ == "__main__":
@@ -60,7 +68,8 @@ if __name__ == "__main__":
     logging.disable(logging.WARNING)
     transformers.logging.disable_progress_bar()
     try:
-        export(sys.argv[1], sys.argv[2], sys.argv[3], Path(sys.argv[4]))
+        with naming_full_disk(sys.argv[4]):
+            export(sys.argv[1], sys.argv[2], sys.argv[3], Path(sys.argv[4]))
     except ConfideError as error:
         print(error)
         sys.exit(1)

@@ -30,7 +30,5 @@ def candidate_vectors(
         encoded[list(given)] = blended / np.linalg.norm(blended, axis=1, keepdims=True)
         np.save(folder / "vectors.npy", encoded[: len(texts)])
 
-    vectors: np.ndarray = np.load(
-        cached(f"{part}-vectors-{digest(bundle.key('encoder', part), texts[0])}", build) / "vectors.npy"
-    )
-    return vectors
+    folder = cached(f"{part}-vectors-{digest(bundle.key('encoder', part), texts[0])}", build)
+    return np.asarray(np.load(folder / "vectors.npy", mmap_mode="r"))  # a search reads only its shortlist's

@@ -9,10 +9,11 @@ from confide.corpora import read_exchanges
 from confide.generation.prompt import Findings, PromptFormat
 
 CALIBRATION_ROWS, CALIBRATION_TOKENS = 4, 256
+HEADROOM = 1.25  # for text that is unlike the calibration's
 
 
 @torch.no_grad()
-def even_out(model: Any, prompt_format: PromptFormat) -> None:
+def even_out(model: Any, ids: Tensor) -> None:
     """A few channels are far larger than the rest and would take all of int8's range.
 
     Part of their size moves from the layer that writes them into the layers that read them.
@@ -28,7 +29,7 @@ def even_out(model: Any, prompt_format: PromptFormat) -> None:
             (mlp.up_proj, [mlp.down_proj]),
             (layer.post_attention_layernorm, [mlp.gate_proj, mlp.up_proj]),
         ]
-    sizes = _channel_sizes(model, [readers[0] for _, readers in links], _calibration_ids(prompt_format))
+    sizes = _channel_sizes(model, [readers[0] for _, readers in links], ids)
     for writer, readers in links:
         weights = torch.cat([reader.weight for reader in readers])
         weight_sizes = _rms(weights / _rms(weights, 1), 0)[0]
@@ -37,6 +38,18 @@ def even_out(model: Any, prompt_format: PromptFormat) -> None:
             parameter /= scale[:, None] if parameter.ndim == 2 else scale
         for reader in readers:
             reader.weight *= scale
+
+
+@torch.no_grad()
+def cache_scales(model: Any, ids: Tensor) -> list[tuple[Tensor, Tensor]]:
+    """For each layer, the int8 step of every channel of its keys and of its values."""
+    scales = []
+    for layer in model.base_model(input_ids=ids, use_cache=True).past_key_values.layers:
+        # At a later position, rotation can turn a pair of channels' whole length into either one.
+        lengths = torch.hypot(*layer.keys.chunk(2, -1)).repeat(1, 1, 1, 2)
+        keys, values = (each.amax((0, 2), keepdim=True).clamp_min(1e-9) for each in (lengths, layer.values.abs()))
+        scales.append((keys * HEADROOM / 127, values * HEADROOM / 127))
+    return scales
 
 
 def _rms(values: Tensor, dim: int) -> Tensor:
@@ -58,7 +71,7 @@ def _channel_sizes(model: Any, readers: list[nn.Module], ids: Tensor) -> dict[nn
     return sizes
 
 
-def _calibration_ids(prompt_format: PromptFormat) -> Tensor:
+def calibration_ids(prompt_format: PromptFormat) -> Tensor:
     ids = []
     for each in read_exchanges("model-written", "train")[::60] + read_exchanges("model-written-facts", "train")[::80]:
         findings = Findings("content", "everyday", "Tell me more.", each.reply.knowledge)

@@ -5,20 +5,22 @@ import json
 import os
 import subprocess
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from types import SimpleNamespace
+from typing import Any
 
 from cluster.local_ray import FAST, OBJECT_STORE_BYTES, PRIVATE, private_environment
 
 
 @contextlib.contextmanager
-def gpu_nodes(folder, head_cpus, count):
-    """They have a home of their own, and no corpora."""
-    own = {"CONFIDE_HOME": str(folder / "home"), "CONFIDE_DATA": str(folder / "none")}
-    command = [sys.executable, "-m", "tests.gpu_nodes", str(head_cpus), str(count)]
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+def gpu_nodes(folder: Path, head_cpus: int, count: int, *, apart: bool = True) -> Iterator[SimpleNamespace]:
+    """Nodes that are `apart` have a home of their own, and no corpora."""
+    own = {"CONFIDE_HOME": str(folder / "home"), "CONFIDE_DATA": str(folder / "none")} if apart else {}
+    command = [sys.executable, "-m", "benchmarks.gpu_nodes", str(head_cpus), str(count)]
+    pipes: Any = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen(command, cwd=Path(__file__).parents[1], env=os.environ | own, text=True, **pipes) as process:
-        address, token, ids = json.loads(process.stdout.readline())
+        address, token, ids = json.loads(next(process.stdout or iter([])))
         yield SimpleNamespace(
             ids=ids,
             home=folder / "home",
@@ -29,12 +31,12 @@ def gpu_nodes(folder, head_cpus, count):
         )
 
 
-def _run(head_cpus, count):
+def _run(head_cpus: int, count: int) -> None:
     """Prints how to join, then kills each node that is named on its input."""
     with private_environment():
         from ray.cluster_utils import Cluster
 
-        shared = {"resources": {"TPU": 0}, "object_store_memory": OBJECT_STORE_BYTES, "include_dashboard": False}
+        shared: Any = {"resources": {"TPU": 0}, "object_store_memory": OBJECT_STORE_BYTES, "include_dashboard": False}
         cluster = Cluster(initialize_head=True, head_node_args={"num_cpus": head_cpus, **shared})
         try:
             nodes = {n.node_id: n for n in [cluster.add_node(num_cpus=1, num_gpus=1, **shared) for _ in range(count)]}
