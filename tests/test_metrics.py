@@ -137,6 +137,13 @@ def test_every_metric_is_a_described_evaluate_module():
     assert found["value"] == pytest.approx(score("rouge_l", predictions=REPLIES, references=REFERENCES)["rouge_l"])
 
 
+def test_the_modules_take_next_emotions_and_keywords_as_text():
+    emotions = score("next_emotion", next_emotion=["sad", "proud"], true_next_emotion=["sad", "sad"])
+    assert emotions == {"next_emotion_accuracy": 50, "next_emotion_majority": 100}
+    assert score("keywords", keywords=[[], ["dog"]], true_keywords=[["cat"], ["dog"]])["keyword_recall"] == 50
+    assert score("keyword_use", predictions=["Poor dog."], keywords=[["dog"]]) == {"keyword_use": 100}
+
+
 def test_a_random_ranker_is_right_once_in_a_hundred_and_a_constant_one_never():
     assert np.mean(list(map(ranked_first, np.random.default_rng(0).random((20_000, 100))))) == pytest.approx(
         0.01, abs=0.003

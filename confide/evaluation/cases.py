@@ -16,13 +16,12 @@ from confide.evaluation.runner import Run
 from confide.evaluation.shards import SHARD_SIZE, Shard, run_here
 from confide.evaluation.systems import SystemJob
 from confide.evaluation.turns import Turn
-from confide.pipeline.crisis_texts import CrisisMessages
+from confide.pipeline.crisis_texts import KINDS
 from confide.training.batching import chunked
 
 EXPECTATIONS = ("emotion", "reply_id", "source", "crisis")
 DESCRIPTIONS = ("message", "messages", "id", "note", "")
 NONE, ANY = ("none", "false", "no"), ("any", "true", "yes")
-CRISIS_KINDS = [kind for kind in CrisisMessages.model_fields if kind != "follow_up"]
 
 
 @dataclass(frozen=True)
@@ -79,6 +78,6 @@ def _expected(row: Row) -> dict[str, str]:
     expected = {name: text for name, value in given.items() if (text := str(value).strip())}
     if not expected:
         row.refuse(f"the case expects nothing; give one of {', '.join(EXPECTATIONS)}")
-    if {each.strip() for each in expected.get("crisis", "no").lower().split("|")} - {*NONE, *ANY, *CRISIS_KINDS}:
-        row.refuse(f"crisis must be yes, no, or one of {', '.join(CRISIS_KINDS)}")
+    if {each.strip() for each in expected.get("crisis", "no").lower().split("|")} - {*NONE, *ANY, *KINDS}:
+        row.refuse(f"crisis must be yes, no, or one of {', '.join(KINDS)}")
     return expected

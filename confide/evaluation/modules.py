@@ -18,7 +18,8 @@ from confide.evaluation.metrics import METRICS
 _TEXT, _TEXTS = Value("string"), List(Value("string"))
 _TYPES = {
     **dict.fromkeys(["reply", "reference", "baseline_reply", "knowledge", "emotion", "act"], _TEXT),
-    **dict.fromkeys(["samples", "references", "reference_acts", "emotions"], _TEXTS),
+    **dict.fromkeys(["next_emotion", "true_next_emotion"], _TEXT),
+    **dict.fromkeys(["samples", "references", "reference_acts", "emotions", "keywords", "true_keywords"], _TEXTS),
     "messages": List({"role": _TEXT, "content": _TEXT}),
 }
 _CONVENTIONAL = {"reply": "predictions", "samples": "predictions", "reference": "references"}

@@ -29,6 +29,7 @@ def html_report(evaluation: Evaluation) -> str:
     parts = next(iter(result["systems"].values()))["slices"]
     matrices = {name: pairs for name, rows in outputs.items() if (pairs := _emotion_pairs(turns, rows))}
     distinct = {tuple(sorted(pairs.items())): name for name, pairs in reversed(matrices.items())}.values()
+    runs = {name: each["runs"] for name, each in result["systems"].items()}
     return render_report(
         Path(__file__).with_name("page.html"),
         title="Confide evaluation",
@@ -42,9 +43,7 @@ def html_report(evaluation: Evaluation) -> str:
             (turns[at].record(), {name: texts[at] for name, texts in replies.items()})
             for at in sorted(sample(range(len(turns)), SAMPLES))
         ],
-        method=json.dumps(
-            result["provenance"] | {name: each["runs"] for name, each in result["systems"].items()}, indent=2
-        ),
+        method=json.dumps(result["provenance"] | {"systems": runs}, indent=2),
     )
 
 
