@@ -3,7 +3,7 @@
 import gradio as gr
 from gradio.components import Component
 
-from confide.ratings.records import Messages
+from confide.ratings.records import Messages, with_persona
 from ui.client import Request
 from ui.events import Values
 
@@ -32,7 +32,7 @@ class Settings:
         }
         return {
             "model": model,
-            "messages": [{"role": "system", "content": persona}] * bool(persona) + messages,
+            "messages": with_persona(persona, messages),
             "top_p": values[self._top_p],
             "max_tokens": values[self._max_tokens],
         } | {name: value for name, value in optional.items() if value}

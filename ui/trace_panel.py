@@ -3,6 +3,7 @@
 import re
 from typing import Any
 
+from ui.client import Reply
 from ui.markup import line, text
 from ui.turns import Turn
 
@@ -49,7 +50,7 @@ def _cell(share: float | None) -> str:
 def _card(turn: Turn) -> str:
     trace = turn["trace"]
     alerts = "".join(line(each, "alert") for each in _alerts(trace))
-    fixed = trace["crisis"] or trace.get("english") is False
+    fixed = Reply(trace=trace).is_fixed_text
     halves, wholes = ({}, {}) if fixed else (_bar_sections(trace), _text_sections(trace))
     wholes["Time"] = "".join(_chip(f"{stage} {ms:,.0f} ms") for stage, ms in turn["milliseconds"].items())
     return f'{alerts}<div class="halves">{_titled(halves)}</div>{_titled(wholes)}'

@@ -7,7 +7,7 @@ from typing import Any
 import gradio as gr
 
 from confide.conversation import ConfideError
-from confide.ratings.records import Messages, Writing
+from confide.ratings.records import Messages, Writing, with_persona
 from confide.ratings.store import RatingStore, rater_name
 from ui.client import ChatClient, Request
 from ui.events import Updates, Values
@@ -109,7 +109,7 @@ def _requests(messages: Messages, persona: str) -> dict[str, Request]:
 
     requests = {"empathy": request("never", messages), "knowledge": request("always", messages)}
     if persona:
-        requests["persona"] = request("never", [{"role": "system", "content": persona}, *messages])
+        requests["persona"] = request("never", with_persona(persona, messages))
     return requests
 
 

@@ -6,7 +6,7 @@ from functools import cache
 
 from confide.conversation import Exchange
 from confide.corpora import read_corpus
-from confide.ratings.records import Messages
+from confide.ratings.records import Messages, with_persona
 from confide.storage import digest
 
 
@@ -15,9 +15,8 @@ def named_contexts(exchanges: Iterable[Exchange]) -> dict[str, Messages]:
     contexts = {}
     for exchange in exchanges:
         if exchange.context[-1].role == "user":
-            persona = exchange.conversation.persona
-            messages = [{"role": "system", "content": persona}] * bool(persona)
-            messages += [{"role": each.role, "content": each.text} for each in exchange.context]
+            said = [{"role": each.role, "content": each.text} for each in exchange.context]
+            messages = with_persona(exchange.conversation.persona, said)
             contexts[digest(json.dumps(messages))] = messages
     return dict(sorted(contexts.items()))
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from confide.conversation import ConfideError
-from confide.ratings.records import QUESTIONS, Candidate, Item, Messages
+from confide.ratings.records import QUESTIONS, Candidate, Item, Messages, with_persona
 from confide.ratings.store import RatingStore
 from confide.storage import digest, new_file
 
@@ -26,7 +26,7 @@ def export(store: RatingStore, out: Path, min_score: float) -> int:
 
 def _conversations(store: RatingStore, min_score: float) -> Iterator[Messages]:
     for writing in store.writings():
-        yield [{"role": "system", "content": writing.persona}] * bool(writing.persona) + writing.messages
+        yield with_persona(writing.persona, writing.messages)
     items = [item for item in store.rated_items() if item.trainable]
     # The better of two replies may still be a poor one, and its scores say so.
     poor = [item.candidates[0].messages for item in items if item.task == "scales" and not _approved(item, min_score)]

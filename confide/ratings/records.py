@@ -16,6 +16,10 @@ QUESTIONS: dict[Task, tuple[str, ...]] = {
 ANSWERS: dict[Task, tuple[Answer, ...]] = {"scales": (1, 2, 3, 4, 5), "replies": (0, 1, None), "conversations": (0, 1)}
 
 
+def with_persona(persona: str, messages: Messages) -> Messages:
+    return [{"role": "system", "content": persona}, *messages] if persona else messages
+
+
 @dataclass(frozen=True)
 class Candidate:
     model: str
