@@ -15,7 +15,7 @@ from confide.corpora import (
 from confide.corpora.downloads import FILES, folder_of
 from confide.corpora.files import find
 
-# Corpora share folders, so one is there if one of these files is. The others have a folder to themselves.
+# Corpora share folders, so one is there if one of these files is. The model-written ones are always there.
 _SIGNS = {
     "empathetic-dialogues": ("train.csv", "valid.csv", "test.csv"),
     "wizard-of-wikipedia": sum(wizard_of_wikipedia.NAMES.values(), ()),

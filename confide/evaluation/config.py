@@ -17,7 +17,7 @@ class Decoding(Config):
     samples: int = Field(1, ge=1, le=100)  # independent replies to each turn
     system_prompt: str = ""  # for servers only; it goes before the turn's persona
     search: dict[str, str | int | float | bool] = {}  # changes to a research model's own search settings
-    controls: dict[str, str] = {}  # what a research model is to force
+    controls: dict[str, str] = {}  # what a research model or a server is to force
 
 
 class Scoring(Config):
