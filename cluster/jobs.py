@@ -1,4 +1,4 @@
-"""Runs an evaluation's shards: in this process while they are few, and otherwise on Ray."""
+"""Runs the shards of an evaluation or a labelling: in this process while they are few, and otherwise on Ray."""
 
 import contextlib
 import os

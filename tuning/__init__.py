@@ -1,1 +1,1 @@
-"""The place of the Ray Tune searches. It has none yet."""
+"""Searches of a model's settings on Ray Tune: the spaces, the trials and the report."""

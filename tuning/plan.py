@@ -9,6 +9,7 @@ from typing import Any
 from confide.bundle import Bundle
 from confide.config import flattened, merged_config, nested
 from confide.conversation import ConfideError
+from confide.corpora import corpus_key
 from confide.models.frame.registry import model_class
 from confide.models.frame.train import TrainingData, prepare_data
 from confide.models.names import PARTS
@@ -71,7 +72,7 @@ def make_plan(
     paper = flattened(recipe.settings("paper").model_dump() if "paper" in recipe.presets else values)
     first = {key: nearest(distribution, paper.get(key)) for key, distribution in space.items()}
     code = inspect.getsource(sys.modules[recipe.kind.__module__ if name in PARTS else model_class(name).__module__])
-    inputs = code, start.manifest, data and (data.key, data.tables)
+    inputs = code, start.manifest, (data.key, data.tables) if data else list(map(corpus_key, settings.corpora))
     return Plan(name, values, space, first, trials, minutes, data, digest(name, values, space, trials, minutes, inputs))
 
 

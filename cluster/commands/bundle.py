@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from cluster.commands.options import add_cluster, add_engine, add_settings, overrides
+from cluster.commands.options import ENGINE_KEYS, add_cluster, add_engine, add_settings, overrides
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -62,7 +62,7 @@ def _build(options: Namespace) -> None:
     from confide.storage import home
     from deployments.config import ServiceConfig
 
-    given = overrides(options, location="bundle", engine="engine.name", generator="engine.model")
+    given = overrides(options, location="bundle", **ENGINE_KEYS)
     config = load_config(ServiceConfig, options.config, given)
     prepare(Bundle.open(config.bundle), config.engine)
     print(f"Built for the {config.engine.resolved()} engine, in {home() / 'cache'}.")

@@ -5,7 +5,7 @@ import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 
-from cluster.commands.options import add_bundle, add_engine, add_settings, overrides
+from cluster.commands.options import ENGINE_KEYS, add_bundle, add_engine, add_settings, overrides
 from confide.conversation import Trace
 
 
@@ -23,11 +23,7 @@ def run(options: Namespace) -> None:
     from confide.config import load_config
     from deployments.config import ServiceConfig
 
-    config = load_config(
-        ServiceConfig,
-        options.config,
-        overrides(options, bundle="bundle", engine="engine.name", generator="engine.model"),
-    )
+    config = load_config(ServiceConfig, options.config, overrides(options, bundle="bundle", **ENGINE_KEYS))
     listener = Listener.load(config.bundle, config.engine, config.crisis)
     messages = [{"role": "system", "content": options.persona}]
     for line in _lines():

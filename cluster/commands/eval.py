@@ -5,6 +5,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from cluster.commands.options import (
+    ENGINE_KEYS,
     add_cluster,
     add_engine,
     add_settings,
@@ -79,9 +80,7 @@ def run(options: Namespace) -> None:
     from confide.evaluation.runner import evaluate
 
     keys = {"tokenizer": "scoring.tokenizer", "judge": "scoring.judge", "samples": "decoding.samples"}
-    config = load_config(
-        EvalConfig, options.config, overrides(options, engine="engine.name", generator="engine.model", **keys)
-    )
+    config = load_config(EvalConfig, options.config, overrides(options, **ENGINE_KEYS, **keys))
     systems = systems_of(options, config)
     if options.cases:
         from confide.evaluation.cases import check_cases

@@ -7,6 +7,8 @@ from typing import Any
 
 from confide.conversation import ConfideError
 
+ENGINE_KEYS = {"engine": "engine.name", "generator": "engine.model"}  # of `add_engine`'s options, for `overrides`
+
 
 def add_bundle(parser: ArgumentParser, purpose: str) -> None:
     parser.add_argument("--bundle", metavar="URI", help=f"the bundle {purpose} (default: the starter bundle)")
@@ -48,7 +50,9 @@ def with_absolute_paths(settings: Any) -> Any:
 
 def add_training(parser: ArgumentParser, models: list[str]) -> None:
     parser.add_argument("name", help=f"{', '.join(models)}, or your own module:Class")
-    parser.add_argument("--preset", default="default", help="default (sized for a CPU), tiny or paper")
+    parser.add_argument(
+        "--preset", default="default", help="default (sized for a CPU) or tiny; some have paper or commercial"
+    )
     parser.add_argument("--corpus", "--data", metavar="NAME|FILE", help="what to learn from")
     parser.add_argument("--base", metavar="HUB_ID", help="the pretrained model to start from, or its folder")
     parser.add_argument("--json", action="store_true", help="print the result as JSON")

@@ -2,7 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 
-from cluster.commands.options import add_bundle, add_cluster, add_engine, add_settings, overrides
+from cluster.commands.options import ENGINE_KEYS, add_bundle, add_cluster, add_engine, add_settings, overrides
 from confide.conversation import ConfideError
 
 
@@ -21,9 +21,7 @@ def run(options: Namespace) -> None:
     from confide.config import load_config, merged_config
     from deployments.config import ServiceConfig
 
-    given = overrides(
-        options, host="host", port="port", bundle="bundle", engine="engine.name", generator="engine.model"
-    )
+    given = overrides(options, host="host", port="port", bundle="bundle", **ENGINE_KEYS)
     config = load_config(ServiceConfig, options.config, given)
     models = dict(config.models)
     for name, _, location in (each.partition("=") for each in options.model):

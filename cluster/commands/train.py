@@ -29,6 +29,7 @@ def run(options: Namespace) -> None:
 def _train(options: Namespace, out: Path, seeded: list[str]) -> None:
     from confide.bundle import MANIFEST, Bundle, require_unused
     from confide.models.recipes import Recipe
+    from confide.training.runs import recorded_settings
 
     start = Bundle.open(options.bundle)
     recipe = Recipe.of(options.name)
@@ -37,7 +38,7 @@ def _train(options: Namespace, out: Path, seeded: list[str]) -> None:
 
     # After an interrupt, the seeds that were finished with these settings are kept.
     finished = Bundle.open(out).manifest.parts.values() if (out / MANIFEST).exists() else ()
-    if not any(part.settings == config.model_dump(mode="json", exclude={"base"}) for part in finished):
+    if not any(part.settings == recorded_settings(config) for part in finished):
         require_unused(out)
         if options.address:
             from cluster.remote_training import train_on_cluster

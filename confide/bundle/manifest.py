@@ -19,7 +19,7 @@ class Part(Config):
     seed: int | None = None
     steps: int | None = None
     settings: dict[str, Any] = Field(default_factory=dict)
-    metrics: dict[str, float] = Field(default_factory=dict)  # on validation data
+    metrics: dict[str, float] = Field(default_factory=dict)  # on held-out data
 
 
 class Manifest(Config):

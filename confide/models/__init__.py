@@ -1,1 +1,1 @@
-"""Everything that is trained, one folder a model. These need torch; serving does not."""
+"""Everything that is trained, one folder a model. These need torch; serving the graph does not."""

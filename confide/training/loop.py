@@ -32,7 +32,7 @@ class Schedule(Config):
     warmup: float = Field(0.05, gt=0, lt=1)  # the share of the run
     decay: Literal["linear", "inverse_sqrt", "none"] = "linear"
     optimizer: Literal["adamw", "adamax"] = "adamw"
-    weight_decay: float = Field(0.01, ge=0)
+    weight_decay: float = Field(0.01, ge=0)  # AdamW only
     clip: float | None = Field(1.0, gt=0)  # the gradient's greatest length
     seed: int = 0
     validations: int = Field(4, ge=1)
@@ -70,7 +70,7 @@ class Run:
 
 
 class Supervisor(Protocol):
-    """A search, as one of its trials sees it."""
+    """What keeps the checkpoints of a run on a cluster: a search for its trial, or shared storage."""
 
     folder: Path  # for the checkpoint, in place of the run's own
 

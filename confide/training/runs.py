@@ -25,8 +25,12 @@ def hardware() -> str:
     return f"{platform.machine()} CPU, threads: {torch.get_num_threads()}"
 
 
+def recorded_settings(config: Config) -> dict[str, Any]:
+    return config.model_dump(mode="json", exclude={"base"})
+
+
 def trained_part(config: Config, schedule: Schedule, run: Run, corpora: Iterable[str], **fields: Any) -> Part:
-    settings = config.model_dump(mode="json", exclude={"base"})
+    settings = recorded_settings(config)
     return Part(data=licences(corpora), seed=schedule.seed, steps=run.steps, settings=settings, **fields)
 
 

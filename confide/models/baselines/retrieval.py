@@ -58,9 +58,8 @@ class Retrieval(DialogueModel):
         return {"pool": sample(pool, settings.pool_size or len(pool))}
 
     def build(self) -> None:
-        base = self.bundle.base("encoder").folder()
-        self.network = EncoderNetwork.load(base, self.bundle.file("encoder", "encoder.safetensors"))
-        self.inputs = InputBuilder(base)
+        self.network = EncoderNetwork.of(self.bundle)
+        self.inputs = InputBuilder(self.bundle.base("encoder").folder())
         self.labeller = Labeller(self.bundle, self.settings.prepend) if self.settings.prepend.label else None
         self.pool: list[str] = self.tables["pool"]
         self.pool_vectors = torch.nn.Buffer(torch.zeros(len(self.pool), self.network.code_queries.shape[1]))

@@ -29,8 +29,7 @@ class Reading(NamedTuple):
 class Reader:
     def __init__(self, bundle: Bundle) -> None:
         base = bundle.base("encoder").folder()
-        network = EncoderNetwork.load(base, bundle.file("encoder", "encoder.safetensors"))
-        self._transformer = network.transformer.to(best_device())
+        self._transformer = EncoderNetwork.of(bundle).transformer.to(best_device())
         self._inputs, self._tokenizer = InputBuilder(base), load_tokenizer(base)
         self._head = Head.load(bundle, "emotion")
         self.emotions = self._head.labels

@@ -34,11 +34,11 @@ def fit_ranker(task: EncoderTask, folder: Path) -> None:
     answerable = np.array([bool(each.reply.knowledge) and not admits_ignorance(each.reply.text) for each in asked])
     own = np.array([passages.index(each.reply.knowledge) if each.reply.knowledge else -1 for each in asked])
 
-    def accuracy(weight: float, threshold: float) -> float:
+    def worth(weight: float, threshold: float) -> float:
         scores = poly + weight * coverage
         found = scores.max(1) >= threshold
         right = (found & (scores.argmax(1) == own))[answerable].mean()
         return float(FINDING_WORTH * right + (~found[~answerable]).mean())
 
-    weight, threshold = max(product(COVERAGE_WEIGHTS, THRESHOLDS), key=lambda pair: accuracy(*pair))
+    weight, threshold = max(product(COVERAGE_WEIGHTS, THRESHOLDS), key=lambda pair: worth(*pair))
     (folder / "ranker.json").write_text(json.dumps({"knowledge_threshold": threshold, "coverage_weight": weight}))

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from transformers import AutoConfig, AutoModel
 
+from confide.bundle import Bundle
 from confide.understanding.inputs import SIZE_FEATURES, Tokens, padded_chunks
 
 CODES = 64
@@ -81,6 +82,10 @@ class EncoderNetwork(nn.Module):
             if name in changes:
                 weight += changes[name] * changes.get(f"{name}.scale", 1)
         return network.eval()
+
+    @classmethod
+    def of(cls, bundle: Bundle) -> "EncoderNetwork":
+        return cls.load(bundle.base("encoder").folder(), bundle.file("encoder", "encoder.safetensors"))
 
     @classmethod
     def _blank(cls, base_folder: Path) -> "EncoderNetwork":

@@ -56,8 +56,7 @@ class EncoderTask:
         self.model: nn.Module = nn.ModuleList([self.network, self.heads]).to(best_device())
 
     def take_weights(self, bundle: Bundle) -> None:
-        stored = EncoderNetwork.load(bundle.base("encoder").folder(), bundle.file("encoder", "encoder.safetensors"))
-        self.network.load_state_dict(stored.state_dict())
+        self.network.load_state_dict(EncoderNetwork.of(bundle).state_dict())
         for name, labels in self.labels.items():
             head, layer = Head.load(bundle, name), cast(nn.Linear, self.heads[name])
             for row, label in enumerate(labels):

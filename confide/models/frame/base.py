@@ -15,8 +15,7 @@ from confide.conversation import Chat, Conversation, Exchange, Label, Reply
 from confide.corpora import read_corpus
 from confide.training.batching import shuffled_batches
 from confide.training.loop import Schedule
-
-LABELS_SHOWN = 5
+from confide.understanding.heads import LABELS_SHOWN
 
 
 class ModelSettings(Config):

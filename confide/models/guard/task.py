@@ -53,10 +53,10 @@ class GuardTask:
     def __init__(self, base_folder: Path, layers: int, batch_size: int, corpora: Sequence[str]) -> None:
         self.inputs = InputBuilder(base_folder)
         self.batch_size = batch_size
-        self.written, self.ordinary = written_examples("train"), ordinary_examples(corpora, "train")
+        self.written = written_examples("train")
         # Without these, the classifier would learn that a model's way of writing is itself a sign of crisis.
         self.confided = ordinary_examples(WRITTEN, "train")
-        self.word_weights = word_weights(self.written + self.ordinary)
+        self.word_weights = word_weights(self.written + ordinary_examples(corpora, "train"))
         pool = sorted(ordinary_examples(corpora, "train", 10**6), key=lambda e: -alarm(e[0], self.word_weights))
         self.look_alikes = pool[int(LOOK_ALIKES[0] * len(pool)) : int(LOOK_ALIKES[1] * len(pool))]
         self.labels = sorted({kind for _, kind in self.written})

@@ -9,6 +9,7 @@ from pydantic import Field
 
 from confide.bundle import Bundle, write_bundle
 from confide.config import Config, Names
+from confide.corpora import corpus_key
 from confide.hub import PretrainedModel
 from confide.models.guard.task import WRITTEN, GuardTask, ordinary_examples, written_examples
 from confide.models.linear import as_head
@@ -42,7 +43,8 @@ def train_bundle(config: TrainConfig, start: Bundle, out: Path, supervisor: Supe
     base = PretrainedModel.pin(config.base)
     torch.manual_seed(config.schedule.seed)
     task = GuardTask(base.folder(), config.layers, config.batch_size, config.corpora)
-    checkpoints = run_folder("guard", config.model_dump(exclude={"false_alarm_rate"}), task.written)
+    inputs = task.written, list(map(corpus_key, config.public))
+    checkpoints = run_folder("guard", config.model_dump(exclude={"false_alarm_rate"}), inputs)
     run = train(task, config.schedule, checkpoints, supervisor=supervisor)
 
     ordinary = task.risks(ordinary_examples(config.corpora, "valid"))

@@ -18,7 +18,6 @@ from confide.training.loop import Schedule
 
 
 class MoelSettings(MultiTrsSettings):
-    encoder_layers: int = Field(2, ge=1)
     decoder_layers: int = Field(1, ge=1)  # the meta listener
     top_k: int = Field(5, ge=1)  # the listeners that get any weight
     oracle_decay: float = Field(0.4, gt=0)  # the share of the run over which the oracle's chance falls by 1/e
