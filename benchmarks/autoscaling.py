@@ -10,6 +10,7 @@ import time
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from matplotlib.figure import Figure
 
@@ -44,8 +45,8 @@ async def stepped(replay: Replay) -> list[Sample]:
         for users, seconds in PHASES:
             for _ in range(seconds):
                 status, _ = await asyncio.gather(asyncio.to_thread(serve.status), asyncio.sleep(1))
-                states = Counter(status.applications["graph"].deployments["generator"].replica_states)
-                samples.append((time.perf_counter() - started, users, states["RUNNING"]))
+                states: Any = status.applications["graph"].deployments["generator"].replica_states
+                samples.append((time.perf_counter() - started, users, states.get("RUNNING", 0)))
         users = 0
     return samples
 

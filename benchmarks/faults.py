@@ -7,6 +7,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import islice
 
 import httpx
 
@@ -26,7 +27,8 @@ def outcome(url: str, text: str, tokens: int = 24) -> str:
         return type(error).__name__
     if response.is_error:
         return str(response.status_code)
-    first, *_, last = response.text.strip().split("\n\n")
+    events = response.text.strip().split("\n\n")
+    first, last = events[0], events[-1]
     if last == "data: [DONE]":
         return "whole, with a stage missing" if '"missing"' in first else "whole"
     return "broken, and says so" if '"error"' in last else "broken in silence"
@@ -74,11 +76,24 @@ def _whole(service: Service, name: str, killed: int) -> bool:
     return response.is_success and (name == "ui" or response.json() == {"status": "ready"})
 
 
+def seconds_to_stop_generating(service: Service) -> float:
+    """From a client's leaving in mid-reply until the generator is idle."""
+    body = {"messages": [{"role": "user", "content": "Hello"}], "min_tokens": 256, "stream": True}
+    (generator,) = service.replicas("generator")
+    with httpx.stream("POST", f"{service.url}/v1/chat/completions", json=body, trust_env=False) as response:
+        list(islice(response.iter_lines(), 4))
+    left = time.monotonic()
+    while generator.cpu_percent(0.1) > 30:
+        pass
+    return time.monotonic() - left
+
+
 def main() -> None:
     _, arguments = argparse.ArgumentParser(
         description=__doc__, epilog="Options go to confide serve."
     ).parse_known_args()
     with running_service(*arguments) as service:
+        print(json.dumps({"a client leaves": round(seconds_to_stop_generating(service), 2)}), flush=True)
         for name in (*STAGES, "api", "ui"):
             seconds, outcomes = kill_and_heal(service, name)
             print(json.dumps({"killed": name, "seconds": round(seconds, 1), "requests": outcomes}), flush=True)

@@ -10,6 +10,7 @@ import numpy as np
 
 from benchmarks.written_cases import parser_for, read_cases
 from confide.bundle import Bundle
+from confide.bundle.prepared import encoded_key
 from confide.corpora import read_exchanges
 from confide.corpora.wikipedia import read_passages
 from confide.retrieval.nearest import NearestVectors
@@ -70,7 +71,7 @@ def main() -> None:
     exchanges = sample(read_exchanges("empathetic-dialogues", split), QUERIES)
     (contexts,) = encoder.run([encoder.inputs.context(each.context) for each in exchanges], "codes")
     for vectors in (real, million := grown(real)):
-        print(json.dumps(vector_search(vectors, bundle.key("encoder", "replies"), contexts)), flush=True)
+        print(json.dumps(vector_search(vectors, encoded_key(bundle, "replies"), contexts)), flush=True)
     questions = [each["turns"][-1] for each in read_cases("questions", split)]
     print(json.dumps(knowledge_search(questions, contexts[0], million)))
 

@@ -7,7 +7,7 @@ import statistics
 from collections.abc import Sequence
 
 from benchmarks.running_service import Service, running_service
-from benchmarks.speed import REPLY_TOKENS, USERS, by_process, replayed
+from benchmarks.speed import REPLY_TOKENS, USERS, megabytes, replayed
 from confide.chat_server import ChatServer
 from confide.corpora import read_corpus
 from confide.load.replay import Replay, Script
@@ -36,12 +36,12 @@ def main() -> None:
     with running_service(*arguments) as service:
         rate = SHARE * replayed(service.url, scripts[-MEASURED:], USERS)["replies_per_second"]
         count = round(60 * options.minutes * rate / statistics.mean(map(len, scripts)))
-        replay, megabytes = Replay(ChatServer.at(service.url), REPLY_TOKENS), []
-        megabytes.append(by_process(service, lambda process: process.memory_full_info().pss // 10**6))
+        replay, before = Replay(ChatServer.at(service.url), REPLY_TOKENS), megabytes(service)
         memory = asyncio.run(soaked(service, replay, scripts[:count], rate))
-        megabytes.append(by_process(service, lambda process: process.memory_full_info().pss // 10**6))
+        grown = {name: size - before.get(name, 0) for name, size in megabytes(service).items()}
     results = {"turns_per_second": round(rate, 2)} | summarise(replay.timings, REPLY_TOKENS)
-    print(json.dumps(results | {"memory_gb": memory, "megabytes_before_and_after": megabytes}))
+    spread = round(max(memory) / min(memory) - 1, 3)
+    print(json.dumps(results | {"memory_spread": spread, "memory_gb": memory, "megabytes_grown": grown}))
 
 
 if __name__ == "__main__":

@@ -32,7 +32,7 @@ def replayed(url: str, scripts: Sequence[Script], users: int) -> dict[str, Any]:
 
 def analysed(url: str, texts: Sequence[str]) -> dict[str, float]:
     """A fifth of the texts one at a time, and the rest from many users."""
-    with httpx.Client(base_url=url, timeout=60) as http, ThreadPoolExecutor(USERS) as users:
+    with httpx.Client(base_url=url, timeout=60, trust_env=False) as http, ThreadPoolExecutor(USERS) as users:
 
         def seconds(text: str) -> float:
             response = http.post("/v1/analyze", json={"messages": [{"role": "user", "content": text}]})
@@ -56,6 +56,10 @@ def core_ms(service: Service) -> Counter[str]:
     return Counter(by_process(service, lambda process: round(1000 * sum(process.cpu_times()[:2]))))
 
 
+def megabytes(service: Service) -> dict[str, float]:
+    return by_process(service, lambda process: process.memory_full_info().pss // 10**6)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, epilog="Other options go to confide serve.")
     parser.add_argument("--seed", type=int, default=0, help="another one gives other conversations")
@@ -75,7 +79,7 @@ def main() -> None:
             },
             "analyze": analysed(service.url, [script[0] for script in scripts[74:]]),
             "memory_gb": memory_gb(service.process.pid),
-            "megabytes": by_process(service, lambda process: process.memory_full_info().pss // 10**6),
+            "megabytes": megabytes(service),
         }
     for name, result in results.items():
         print(json.dumps({name: result}))

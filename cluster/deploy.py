@@ -1,5 +1,6 @@
 """Puts the service on the Ray cluster that this process has joined, or moves it to another bundle."""
 
+import asyncio
 import logging
 import secrets
 import signal
@@ -9,10 +10,13 @@ from collections.abc import Sequence
 from ray import serve
 from ray.serve.context import _get_global_client
 
-from confide.conversation import ConfideError
+from confide.conversation import ConfideError, StageDown, collect
+from confide.pipeline.guarded import Guarded
 from deployments.capacity import has_gpus, require_room
 from deployments.config import STAGES, Resources, ServiceConfig
 from deployments.graph import build_api, build_graph, build_ui
+from deployments.readiness import PROBE
+from deployments.stages import Stages
 from deployments.state import POLL_SECONDS, State, last_busy
 
 API = "api"
@@ -54,12 +58,23 @@ def switch(bundle: str | None) -> str | None:
     require_room(_needs(config, config.deployed) + [(name, needs, 1) for name, needs, _ in _needs(config, added)])
     state = State(graph=f"graph-{secrets.token_hex(3)}", config=config)
     _run(serve.RunTarget(build_graph(config.model_dump()), state.graph, None))
+    try:
+        asyncio.run(_try_a_turn(state.graph, config))
+    except (Exception, KeyboardInterrupt) as error:
+        serve.delete(state.graph)
+        raise ConfideError(f"the bundle loads but cannot answer: {str(error) or type(error).__name__}") from None
     state.publish()
     seen: object = "nothing yet"
     while seen != (seen := last_busy(old)):
         time.sleep(6 * POLL_SECONDS)
     serve.delete(old)
     return earlier.bundle
+
+
+async def _try_a_turn(graph: str, config: ServiceConfig) -> None:
+    stages = Stages(graph, config.limits.seconds)
+    if missing := (await collect(Guarded(stages.graph, stages.check, config.crisis).respond(PROBE))).trace.missing:
+        raise StageDown(f"{', '.join(missing)} failed")
 
 
 def _run(*targets: serve.RunTarget) -> None:

@@ -3,7 +3,7 @@
 import json
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import AsyncGenerator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -12,7 +12,7 @@ from urllib.parse import parse_qsl
 
 import httpx
 
-from confide.conversation import ConfideError
+from confide.conversation import ConfideError, Finish
 
 AT_ONCE = 8
 RETRY_SECONDS = (0.5, 2, 8, 20)
@@ -63,6 +63,24 @@ class ChatServer:
                 return list(threads.map(partial(self._completion, client), *zip(*requests, strict=True)))
         finally:
             threads.shutdown(wait=False, cancel_futures=True)
+
+    async def stream(
+        self, http: httpx.AsyncClient, request: dict[str, Any], uncounted: int = 0
+    ) -> AsyncGenerator[str | Finish, None]:
+        """A stream that breaks off has no finish. `uncounted` is the reply's tokens if the server does not say."""
+        body = {"model": self.model, "stream": True, "stream_options": {"include_usage": True}} | request
+        reason, usage = None, dict[str, int]()
+        async with http.stream("POST", "chat/completions", content=json.dumps(body)) as response:
+            async for line in response.raise_for_status().aiter_lines():
+                if (payload := line.removeprefix("data:").strip()).startswith("{"):
+                    usage = (chunk := json.loads(payload)).get("usage") or usage
+                    for choice in chunk.get("choices", ()):
+                        reason = choice.get("finish_reason") or reason
+                        if text := choice.get("delta", {}).get("content"):
+                            yield text
+        if reason:
+            counts = usage.get("prompt_tokens", 0), usage.get("completion_tokens", uncounted)
+            yield Finish("length" if reason == "length" else "stop", *counts)
 
     def _completion(self, client: httpx.Client, about: str, request: dict[str, Any]) -> dict[str, Any]:
         problem = ""

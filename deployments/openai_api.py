@@ -1,10 +1,12 @@
 """The HTTP API, over any responders."""
 
 import json
+import math
 import secrets
 import time
 import uuid
 from collections.abc import AsyncGenerator, Mapping
+from contextlib import aclosing
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -15,16 +17,17 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from pydantic import BaseModel, Field, ValidationError
 from starlette.exceptions import HTTPException as RoutingError
 
-from confide.conversation import Chat, Event, Message, Responder, Sampling, Trace, collect
+from confide.conversation import Chat, Event, Responder, Trace, collect
 from confide.pipeline.request import BadRequest, ChatRequest, bad_request, check_controls
 from deployments import api_schema, metrics
 from deployments.admission import Admission, Door
 from deployments.completions import chunks, completion
 from deployments.errors import error_response, stage_failures
-from deployments.readiness import Readiness
+from deployments.readiness import PROBE, Readiness
 
 MAX_BODY_BYTES = 16 << 20
 BUSY_REQUESTS = 12
+LATELY_SECONDS = 5
 MAX_CHOICES = 16
 MAX_SAMPLES = 32  # n times best_of
 
@@ -40,11 +43,12 @@ class CompletionRequest(ChatRequest):
     stream_options: StreamOptions | None = None
 
 
-@dataclass(frozen=True)
+@dataclass
 class ServedModel:
     responder: Responder
     controls: dict[str, list[str]] = field(default_factory=dict)  # what a request may force, and to which values
     may_sleep: bool = False  # its generator scales to zero, and a probe must not wake it
+    _generated_at: float = field(default=-math.inf, init=False)
 
     def chat(self, body: CompletionRequest) -> Chat:
         chat = body.chat()
@@ -58,14 +62,23 @@ class ServedModel:
         if chat.sampling.seed is None:
             chat = replace(chat, sampling=replace(chat.sampling, seed=secrets.randbits(62)))
         chats = [replace(chat, sampling=chat.sampling.for_choice(at)) for at in range(body.n or 1)]
-        return [metrics.counted(body.model, self.responder.respond(each)) for each in chats]
+        return [metrics.counted(body.model, self._watched(each)) for each in chats]
+
+    async def _watched(self, chat: Chat) -> AsyncGenerator[Event, None]:
+        generated = False
+        async with aclosing(self.responder.respond(chat)) as events:
+            async for event in events:
+                if isinstance(event, Trace):
+                    generated = event.english and not event.crisis
+                elif generated:
+                    self._generated_at = time.monotonic()
+                yield event
 
     async def probe(self, busy: bool) -> Trace:
         """Where users are being answered, a probe would only wait behind them for the generator."""
-        chat = Chat((Message("user", "What is the capital of France?"),), sampling=Sampling(max_tokens=1))
-        if self.may_sleep or busy:
-            return await self.responder.analyze(chat)
-        return (await collect(self.responder.respond(chat))).trace
+        if self.may_sleep or (busy and time.monotonic() - self._generated_at < LATELY_SECONDS):
+            return await self.responder.analyze(PROBE)
+        return (await collect(self.responder.respond(PROBE))).trace
 
 
 def build_app(models: Mapping[str, ServedModel], door: Door | None = None) -> FastAPI:

@@ -4,8 +4,9 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable, Sequence
 
-from confide.conversation import Trace
+from confide.conversation import Chat, Message, Sampling, Trace
 
+PROBE = Chat((Message("user", "What is the capital of France?"),), sampling=Sampling(max_tokens=1))  # uses every stage
 READY_SECONDS = 10
 KEPT_SECONDS = 1
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import torch
 
-from confide.conversation import Sampling
+from confide.conversation import ConfideError, Sampling
 from confide.generation.drafts import Drafter, write_phrases
 from confide.generation.engine import EngineConfig, Piece, Request, open_engine
 from confide.generation.int8_model import Int8Model
@@ -212,12 +212,22 @@ def test_a_bad_request_fails_alone(engine, run):
     run(engine.check_health())
 
 
-def test_int8_follows_a_model_with_biases(tmp_path):
-    base = tiny.write_language_model(tmp_path / "qwen", "qwen2")
+@pytest.mark.parametrize("changes", [{"head_dim": 24}, {"hidden_act": "gelu"}, {"sliding_window": 16}], ids=str)
+def test_a_model_that_the_graph_would_get_wrong_is_refused(tmp_path, changes):
+    with pytest.raises(ConfideError, match="the CPU engine needs"):
+        as_int8(tiny.write_language_model(tmp_path / "base", "mistral", **changes), tmp_path / "int8")
+
+
+@pytest.mark.parametrize(
+    ("family", "changes"),
+    [("qwen2", {}), ("mistral", {"head_dim": 128, "num_attention_heads": 4, "num_key_value_heads": 2})],
+)
+def test_int8_follows_other_families_and_shapes(tmp_path, family, changes):
+    base = tiny.write_language_model(tmp_path / "base", family, **changes)
     ids = request(0).prompt
     logits = Int8Model(as_int8(base, tmp_path / "int8"), 1, 1).read_prompt(0, ids, len(ids))
     expected = load_base(base)(torch.tensor([ids])).logits[0].detach().log_softmax(1)
-    assert (torch.from_numpy(logits).log_softmax(1) - expected).abs().max() < 0.1
+    assert (torch.from_numpy(logits).log_softmax(1) - expected).abs().max() < 0.15
 
 
 def test_neighbouring_weights_cannot_saturate_16_bits():

@@ -117,3 +117,8 @@ def test_plain_vllm_loads_the_export(tiny_bundle, tmp_path):
     model = LLM(str(tmp_path / "plain"), dtype="float32", enforce_eager=True, max_model_len=256)
     (output,) = model.chat(MESSAGES, SamplingParams(min_tokens=4, max_tokens=4))
     assert len(output.outputs[0].token_ids) == 4
+
+
+def test_an_instruction_names_each_label_that_is_known_and_no_other():
+    assert instructions("", Findings("sad", "")).endswith("\nThey may feel sad.")
+    assert instructions("", Findings("", "work")).endswith("\nThe topic may be work.")

@@ -181,6 +181,7 @@ def test_every_default_text_points_to_the_regions_help():
     [
         "今日は悲しい",
         "quiero morir",
+        "¡Socorro!",
         "Мне очень плохо",
         "Ya no quiero seguir viviendo así",
         "Ich bin heute sehr traurig",
@@ -199,6 +200,7 @@ def test_another_language_gets_a_notice_that_points_to_help(guard, text):
         "😭",
         "idk y im so sad l8ly",
         "omg lol brb",
+        "My aunt Socorro came to visit",
         "my abuela said te quiero mucho",
         "Siobhan Ní Bhriain dumped me",
         "¯\\_(ツ)_/¯",

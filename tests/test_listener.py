@@ -14,6 +14,7 @@ from confide import ConfideError
 from confide.bundle import Bundle
 from confide.conversation import Message
 from confide.corpora.files import read_json_lines
+from confide.models.encoder.network import EncoderNetwork
 from confide.retrieval.nearest import MOST_SCANNED_WHOLE, NearestVectors
 from confide.retrieval.replies import ReplyIndex
 from confide.understanding.encoder import Encoder
@@ -75,6 +76,14 @@ def test_among_many_vectors_the_shortlist_still_has_the_nearest():
         nearest = NearestVectors(vectors, "many")
         found = [np.isin(np.argsort(vectors @ query)[-10:], nearest.shortlist(query)) for query in vectors[:30]]
         assert np.mean(found) >= 0.95
+
+
+def test_the_int8_encoder_follows_float32_whatever_its_batch_mates():
+    bundle, texts = Bundle.open(), ["Hi", "I failed my driving test for the third time, and my brother laughed."]
+    served = Encoder(bundle)
+    expected = EncoderNetwork.of(bundle).encode([served.inputs.candidate(text) for text in texts]).vector.detach()
+    assert 0.998 < (served.candidates(texts) * expected.numpy()).sum(1).min() < 0.999999
+    assert served.candidates(texts[:1])[0] @ served.candidates(texts)[0] > 0.9995
 
 
 def test_a_stop_string_ends_the_reply(listener):

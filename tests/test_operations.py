@@ -11,12 +11,14 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import httpx
+import numpy as np
 import pytest
 
 from benchmarks.faults import CLEAN, kill_and_heal, outcome, under_load
 from benchmarks.running_service import running_service
 from confide.bundle import Bundle, write_bundle
 from confide.bundle.manifest import Part
+from confide.understanding.heads import Head
 from tests.tiny import write_rows
 
 pytestmark = pytest.mark.cluster
@@ -121,10 +123,10 @@ def test_without_its_retriever_a_reply_comes_and_says_so_and_without_the_guard_n
         guard.resume()
 
 
-@pytest.mark.parametrize("name", ["guard", "encoder", "knowledge", "generator"])
+@pytest.mark.parametrize("name", ["guard", "encoder", "knowledge", "generator", "api"])
 def test_a_killed_replica_hangs_no_request_and_is_replaced(service, name):
     _, outcomes = kill_and_heal(service, name, f"What is the capital of {MARKER}?")
-    assert outcomes and set(outcomes) <= CLEAN
+    assert outcomes and set(outcomes) <= CLEAN | ({"RemoteProtocolError", "500"} if name == "api" else set())
     assert outcome(service.url, "Hello") == "whole"
 
 
@@ -133,10 +135,16 @@ def test_a_change_of_bundle_drops_no_request_and_a_broken_one_is_refused(service
         write_rows(folder / "replies.jsonl", [{"id": "only", "text": "The new bank."}])
     shutil.copytree(tmp_path / "new", tmp_path / "broken")
     (tmp_path / "broken/replies/replies.jsonl").write_text("")
+    start = Bundle.open(tiny_bundle)
+    with write_bundle(tmp_path / "mute", start) as bundle, bundle.add("heads", start.part("heads")) as folder:
+        shutil.copytree(tiny_bundle / "heads", folder, dirs_exist_ok=True)
+        Head(["under 10"], np.zeros((1, 3)), np.zeros(1)).save(folder, "length")  # loads, but fits no encoder
     port = service.url.rpartition(":")[2]
     with under_load(service.url, HARMLESS, pause=0.5) as outcomes:
         refused = command("bundle", "use", tmp_path / "broken", "--port", port)
         assert refused.returncode == 1 and "'replies'" in refused.stderr
+        mute = command("bundle", "use", tmp_path / "mute", "--port", port)
+        assert mute.returncode == 1 and "cannot answer: length failed" in mute.stderr, mute.stderr
         done = command("bundle", "use", tmp_path / "new", "--port", port)
         assert done.returncode == 0 and str(tiny_bundle) in done.stdout, done.stderr
     assert set(outcomes) == {"whole"}
@@ -171,3 +179,15 @@ def test_sigterm_lets_a_reply_finish_and_no_word_of_any_conversation_is_left(ser
     ]
     assert any("replica_" in each.name for each in files)
     assert [each for each in files if MARKER.encode() in each.read_bytes()] == []
+
+
+def test_the_generator_scales_to_zero_and_a_request_wakes_it(tiny_bundle):
+    asleep = [f"--set=deployments.generator.{each}" for each in ("min_replicas=0", "downscale_seconds=3")]
+    with running_service("--bundle", str(tiny_bundle), *asleep) as service:
+        for _ in range(120):
+            assert httpx.get(f"{service.url}/readyz", timeout=60).is_success
+            if not service.replicas("generator"):
+                break
+            time.sleep(0.5)
+        assert not service.replicas("generator")
+        assert outcome(service.url, "Hello") == "whole"

@@ -4,6 +4,7 @@ import json
 import re
 import shutil
 from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
 
 import httpx
 import openai
@@ -77,6 +78,21 @@ def test_a_stream_starts_with_the_trace_and_adds_up_to_the_reply(client, service
     assert "".join(piece.choices[0].delta.content for piece in pieces) == whole.choices[0].message.content
     assert len(pieces) > 1
     assert (last.choices[0].finish_reason, usage.usage) == ("stop", whole.usage)
+
+
+def test_a_client_that_leaves_in_mid_reply_stops_its_generation(service):
+    """By processor time, which does not depend on what else the machine is doing."""
+    body, (generator,) = {"messages": said("Hello"), "min_tokens": 256, "stream": True}, service.replicas("generator")
+
+    def work(lines):
+        before = generator.cpu_times().user
+        with httpx.stream("POST", f"{service.url}/v1/chat/completions", json=body, timeout=120) as response:
+            list(islice(response.iter_lines(), lines))
+        while generator.cpu_percent(0.5) > 15:
+            pass
+        return generator.cpu_times().user - before
+
+    assert work(4) < work(None) / 3
 
 
 def test_min_tokens_overrides_the_prediction(client):

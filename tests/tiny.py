@@ -7,7 +7,15 @@ from io import BytesIO, StringIO
 
 import torch
 from tokenizers import BertWordPieceTokenizer, ByteLevelBPETokenizer
-from transformers import AutoModelForCausalLM, BertConfig, BertModel, GPT2Config, LlamaConfig, Qwen2Config
+from transformers import (
+    AutoModelForCausalLM,
+    BertConfig,
+    BertModel,
+    GPT2Config,
+    LlamaConfig,
+    MistralConfig,
+    Qwen2Config,
+)
 
 from confide.corpora import read_corpus
 from confide.corpora.swda import ACTS
@@ -31,7 +39,7 @@ def write_encoder(folder):
     return folder
 
 
-def write_language_model(folder, family="llama"):
+def write_language_model(folder, family="llama", **changes):
     special = ["<|endoftext|>"] if family == "gpt2" else ["<|endoftext|>", "<|im_start|>", "<|im_end|>"]
     tokenizer = ByteLevelBPETokenizer()
     tokenizer.train_from_iterator(TEXTS, VOCABULARY, special_tokens=special, show_progress=False)
@@ -40,8 +48,8 @@ def write_language_model(folder, family="llama"):
         config = GPT2Config(n_embd=32, n_layer=1, n_head=2, **shared)
     else:
         sizes = {"hidden_size": 128, "intermediate_size": 128, "num_attention_heads": 2, "num_key_value_heads": 1}
-        kind = {"llama": LlamaConfig, "qwen2": Qwen2Config}[family]
-        config = kind(num_hidden_layers=3, tie_word_embeddings=True, **sizes, **shared)
+        kind = {"llama": LlamaConfig, "qwen2": Qwen2Config, "mistral": MistralConfig}[family]
+        config = kind(num_hidden_layers=3, tie_word_embeddings=True, **sizes | changes, **shared)
     torch.manual_seed(0)
     model = AutoModelForCausalLM.from_config(config)
     for name, parameter in model.named_parameters():

@@ -55,6 +55,8 @@ def _lines() -> Iterator[str]:
 
 
 def _summary(trace: Trace) -> str:
+    from confide.generation.prompt import Findings
+
     if trace.crisis:
         return f"[crisis: {trace.crisis.kind}]"
     if not trace.english:
@@ -62,6 +64,6 @@ def _summary(trace: Trace) -> str:
     if trace.knowledge_wanted:
         aid = f"knowledge: {trace.knowledge.source if trace.knowledge else 'none found'}"
     else:
-        aid = f"hint: {trace.retrieved[0].text}"
+        aid = f"hint: {Findings.of(trace).hint or 'none fits'}"
     labels = (f"{each.label} {each.probability:.0%}" for each in (trace.emotions[0], trace.topics[0]))
     return f"[{' · '.join(labels)} · at least {trace.min_tokens} tokens · {aid}]"

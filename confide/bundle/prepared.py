@@ -20,6 +20,11 @@ def prepared(bundle: Bundle, part: str, form: Form) -> Path:
     return _exported(str(bundle.folder), part, form, bundle.key(part), bundle.base(part).name)
 
 
+def encoded_key(bundle: Bundle, *parts: str) -> str:
+    """For a cache of what the served encoder makes of these parts."""
+    return digest(EXPORT_VERSIONS["onnx"], bundle.key("encoder", *parts))
+
+
 def prepared_instruction_model(name: str, form: Form) -> Path:
     """The same for a published model as it is, with its chat template."""
     folder = PretrainedModel(name=name).folder().resolve()

@@ -9,7 +9,7 @@ from queue import Empty, SimpleQueue
 
 import numpy as np
 
-from confide.generation.drafts import Drafter
+from confide.generation.drafts import PHRASES, Drafter
 from confide.generation.engine import EngineConfig, Piece, Request
 from confide.generation.history_cache import HistoryCache
 from confide.generation.int8_model import Int8Model
@@ -66,7 +66,7 @@ class _Generation:
 class CpuEngine:
     def __init__(self, folder: Path, config: EngineConfig) -> None:
         self._model = Int8Model(folder, config.slots, config.threads or default_threads())
-        self._drafter = Drafter(folder)
+        self._drafter = Drafter(folder) if (folder / PHRASES).exists() else None
         self._slots, self._histories = config.slots, HistoryCache(config.cache_megabytes << 20)
         self._waiting: SimpleQueue[_Generation | None] = SimpleQueue()  # None closes the engine
         self._running: list[_Generation] = []  # a generation's position is its cache slot
@@ -153,7 +153,7 @@ class CpuEngine:
     def _step_with_draft(self, alone: _Generation) -> bool:
         """One reply's step is spent on reading the weights, so a few more tokens in it cost little."""
         prompt, room = alone.request.prompt, alone.request.sampling.max_tokens - len(alone.reply) - 1
-        if not (draft := self._drafter.draft(prompt, alone.reply, min(DRAFT_TOKENS, room))):
+        if not (self._drafter and (draft := self._drafter.draft(prompt, alone.reply, min(DRAFT_TOKENS, room)))):
             return False
         rows = self._model.read_prompt(0, prompt + alone.reply + draft, 1 + len(draft), start=alone.length - 1)
         for row, guessed in zip(rows, [*draft, None], strict=True):

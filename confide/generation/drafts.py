@@ -10,7 +10,7 @@ from pathlib import Path
 
 from confide.generation.rules import ngrams
 
-FILE = "phrases.json"
+PHRASES = "phrases.json"
 SIZES = (3, 2, 1)  # of the ending that a guess goes by, most telling first
 LEAST_USES = 3
 LEAST_SHARE = 0.3
@@ -28,12 +28,12 @@ def write_phrases(replies: Iterable[Sequence[int]], folder: Path) -> None:
         for token, uses in counts.most_common(1)
         if uses >= max(LEAST_USES, LEAST_SHARE * counts.total())
     ]
-    (folder / FILE).write_text(json.dumps(phrases))
+    (folder / PHRASES).write_text(json.dumps(phrases))
 
 
 class Drafter:
     def __init__(self, folder: Path) -> None:
-        phrases: list[list[int]] = json.loads((folder / FILE).read_bytes())
+        phrases: list[list[int]] = json.loads((folder / PHRASES).read_bytes())
         self._phrases = {tuple(ending): token for *ending, token in phrases}
 
     def draft(self, prompt: Sequence[int], reply: Sequence[int], most: int) -> list[int]:

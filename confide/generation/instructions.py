@@ -23,8 +23,9 @@ def instructions(persona: str, findings: Findings) -> str:
         aid = f'Answer only from this passage, or say "I don\'t know": {findings.knowledge}'
     else:
         aid = 'They ask for a fact that you do not have. Say "I don\'t know", and do not guess.'
-    feeling = findings.emotion and f"They may feel {findings.emotion}. The topic may be {findings.topic}."
-    return "\n".join(filter(None, [LISTENER, persona, feeling, aid]))
+    feeling = findings.emotion and f"They may feel {findings.emotion}."
+    topic = findings.topic and f"The topic may be {findings.topic}."
+    return "\n".join(filter(None, [LISTENER, persona, f"{feeling} {topic}".strip(), aid]))
 
 
 def alternating(messages: Sequence[Message]) -> list[Message]:

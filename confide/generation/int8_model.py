@@ -10,17 +10,19 @@ import numpy as np
 from confide.generation.prompt import MAX_TOTAL_TOKENS
 from confide.runtime import open_session
 
+CACHE_TYPES = {"tensor(int8)": np.dtype(np.int8), "tensor(float)": np.dtype(np.float32)}
 
-def _untouched_zeros(*shape: int) -> np.ndarray:
+
+def _untouched_zeros(dtype: np.dtype, *shape: int) -> np.ndarray:
     """Takes memory only where it is written. NumPy asks for huge pages, so a short reply would touch all of it."""
-    return np.frombuffer(mmap.mmap(-1, math.prod(shape), mmap.MAP_PRIVATE), np.int8).reshape(shape)
+    return np.frombuffer(mmap.mmap(-1, dtype.itemsize * math.prod(shape), mmap.MAP_PRIVATE), dtype).reshape(shape)
 
 
 class Int8Model:
     def __init__(self, folder: Path, slots: int, threads: int) -> None:
         self._session = open_session(folder / "model.onnx", threads, spin=True)
         self._cache = {
-            each.name: _untouched_zeros(slots, each.shape[1], MAX_TOTAL_TOKENS, each.shape[3])
+            each.name: _untouched_zeros(CACHE_TYPES[each.type], slots, each.shape[1], MAX_TOTAL_TOKENS, each.shape[3])
             for each in self._session.get_inputs()
             if each.name.startswith("cache")
         }
@@ -68,6 +70,6 @@ class Int8Model:
             binding = self._bindings[first_slot, count] = self._session.io_binding()
             for name, cache in self._cache.items():
                 view = cache[first_slot : first_slot + count]
-                binding.bind_input(name, "cpu", 0, np.int8, view.shape, view.ctypes.data)
-                binding.bind_output(f"new_{name}", "cpu", 0, np.int8, view.shape, view.ctypes.data)
+                binding.bind_input(name, "cpu", 0, view.dtype, view.shape, view.ctypes.data)
+                binding.bind_output(f"new_{name}", "cpu", 0, view.dtype, view.shape, view.ctypes.data)
         return self._bindings[first_slot, count]

@@ -27,7 +27,7 @@ MAX_REPLY_TOKENS = 256
 MAX_TOTAL_TOKENS = 1024  # all of the above, with their markers or a chat template
 MAX_CHARACTERS = 4000  # more than fits; spares tokenising all of a huge message
 LIKELY = 0.5
-FITTING_SCORE = 0.5  # docs/own-data.md has its measurement
+FITTING_SCORE = 0.5  # below it, a retrieved reply is mostly on another subject
 _FIRST_PERSON = re.compile(r"\b(i|im|ive|me|my|mine|myself|we|us|our)\b", re.IGNORECASE)
 
 # One model learns from both kinds of target. The service asks for "warm".

@@ -1,7 +1,8 @@
 """Another OpenAI-compatible server as the generator. It is told the graph's findings."""
 
-import json
 from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from typing import Any
 
 import httpx
 
@@ -20,24 +21,15 @@ class RemoteGenerator:
         self._http = httpx.AsyncClient(**self._server.client_settings())
 
     async def generate(self, chat: Chat, trace: Trace) -> AsyncGenerator[str | Finish, None]:
-        finish = None
+        event = None
         try:
-            async with self._http.stream("POST", "chat/completions", content=self._body(chat, trace)) as response:
-                async for line in response.raise_for_status().aiter_lines():
-                    if (payload := line.removeprefix("data:").strip()).startswith("{"):
-                        chunk = json.loads(payload)
-                        for choice in chunk["choices"]:
-                            if text := choice.get("delta", {}).get("content"):
-                                yield text
-                            if reason := choice.get("finish_reason"):
-                                finish = Finish("length" if reason == "length" else "stop")
-                        if finish and (usage := chunk.get("usage")):
-                            finish = Finish(finish.reason, usage["prompt_tokens"], usage["completion_tokens"])
+            async with aclosing(self._server.stream(self._http, self._request(chat, trace))) as events:
+                async for event in events:
+                    yield event
         except (httpx.HTTPError, ValueError, LookupError) as error:  # its message could quote the conversation
             raise StageDown(f"{self._server.shown} failed with {type(error).__name__}") from None
-        if not finish:
+        if not isinstance(event, Finish):
             raise StageDown(f"{self._server.shown} broke off its reply")
-        yield finish
 
     async def check_health(self) -> None:
         """A new replica would not mend the other server."""
@@ -45,11 +37,10 @@ class RemoteGenerator:
     def close(self) -> None:
         """Its connections end with the process."""
 
-    def _body(self, chat: Chat, trace: Trace) -> str:
+    def _request(self, chat: Chat, trace: Trace) -> dict[str, Any]:
         told = {"role": "system", "content": instructions(chat.persona[:MAX_CHARACTERS], Findings.of(trace))}
         turns = [{"role": each.role, "content": each.text} for each in alternating(chat.messages[-MAX_TURNS:])]
         sampling = chat.sampling.at_most(MAX_REPLY_TOKENS)
         options = {name: getattr(sampling, name) for name in ("max_tokens", "temperature", "top_p", "seed", "stop")}
-        stream = {"stream": True, "stream_options": {"include_usage": True}}
         given = {name: value for name, value in options.items() if value not in (None, ())}
-        return json.dumps({"model": self._server.model, "messages": [told, *turns]} | given | stream)
+        return {"messages": [told, *turns]} | given

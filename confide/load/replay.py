@@ -1,7 +1,6 @@
 """Replays conversations against a server, feeding each reply back as history, and times every turn."""
 
 import asyncio
-import json
 import random
 import time
 from collections.abc import Iterator, Sequence
@@ -12,7 +11,7 @@ import httpx
 from tqdm import tqdm
 
 from confide.chat_server import ChatServer
-from confide.conversation import ConfideError
+from confide.conversation import ConfideError, Finish
 from confide.corpora import CORPORA, read_corpus
 from confide.corpora.own_conversations import read_conversations
 from confide.training.batching import sample
@@ -34,7 +33,7 @@ class Timing:
     sent: float
     first: float | None = None  # the first text
     ended: float = 0.0
-    tokens: int | None = None  # if the server says
+    tokens: int = 0
     error: str | None = None
 
 
@@ -76,6 +75,8 @@ class Replay:
             self.timings.append(timing := Timing(time.perf_counter()))
             try:
                 messages.append({"role": "assistant", "content": await self._reply(http, messages, timing)})
+            except httpx.HTTPStatusError as error:
+                timing.error = str(error.response.status_code)
             except (httpx.HTTPError, ValueError, LookupError) as error:
                 timing.error = type(error).__name__
             timing.ended = time.perf_counter()
@@ -85,18 +86,12 @@ class Replay:
     async def _reply(self, http: httpx.AsyncClient, messages: list[dict[str, str]], timing: Timing) -> str:
         # vLLM and Confide hold a reply to its length by min_tokens, and llama.cpp by ignore_eos.
         length = {"max_tokens": self.tokens, "min_tokens": self.tokens, "ignore_eos": True}
-        stream = {"stream": True, "stream_options": {"include_usage": True}}
-        body = json.dumps({"model": self.server.model, "messages": messages, "temperature": 0} | length | stream)
-        text, finished = "", False
-        async with http.stream("POST", "chat/completions", content=body) as response:
-            async for line in response.aiter_lines():
-                if response.is_success and (payload := line.removeprefix("data:").strip()).startswith("{"):
-                    chunk = json.loads(payload)
-                    timing.tokens = (chunk.get("usage") or {}).get("completion_tokens", timing.tokens)
-                    for choice in chunk.get("choices", ()):
-                        finished |= bool(choice.get("finish_reason"))
-                        if piece := choice.get("delta", {}).get("content"):
-                            text, timing.first = text + piece, timing.first or time.perf_counter()
-        if not finished:
-            timing.error = "broken stream" if response.is_success else str(response.status_code)
+        text, event = "", None
+        async for event in self.server.stream(http, {"messages": messages, "temperature": 0} | length, self.tokens):
+            if isinstance(event, str):
+                text, timing.first = text + event, timing.first or time.perf_counter()
+        if isinstance(event, Finish):
+            timing.tokens = event.completion_tokens
+        else:
+            timing.error = "broken stream"
         return text

@@ -20,7 +20,7 @@ def summarise(timings: Sequence[Timing], tokens: int) -> dict[str, Any]:
     whole = [
         (each.sent, each.first, each.ended)
         for each in timings
-        if each.first and not each.error and each.tokens in (tokens, None)
+        if each.first and not each.error and each.tokens == tokens
     ]
     seconds = max(each.ended for each in timings) - min(each.sent for each in timings)
     sent, first, ended = 1000 * np.array(whole).reshape(-1, 3).T

@@ -15,7 +15,7 @@ except ModuleNotFoundError:
 
 SHORTLIST = 100
 MOST_SCANNED_WHOLE = 20_000
-PROBED_SHARE = 0.3  # of the clusters; a context lies between many clusters of replies
+PROBED_SHARE = 0.2  # of the clusters; a context lies between many clusters of replies
 TRAINING_VECTORS = 40  # for each cluster
 
 

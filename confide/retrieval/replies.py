@@ -3,6 +3,7 @@
 import numpy as np
 
 from confide.bundle import Bundle
+from confide.bundle.prepared import encoded_key
 from confide.conversation import Retrieved
 from confide.corpora.files import read_json_lines
 from confide.retrieval.nearest import NearestVectors
@@ -21,7 +22,7 @@ def read_bank(bundle: Bundle) -> tuple[list[dict[str, str]], np.ndarray]:
 class ReplyIndex:
     def __init__(self, bundle: Bundle, *, on_gpu: bool = False) -> None:
         self._replies, self._vectors = read_bank(bundle)
-        self._nearest = NearestVectors(self._vectors, f"replies-{bundle.key('encoder', 'replies')}", on_gpu=on_gpu)
+        self._nearest = NearestVectors(self._vectors, f"replies-{encoded_key(bundle, 'replies')}", on_gpu=on_gpu)
 
     async def retrieve(self, codes: np.ndarray) -> tuple[Retrieved, ...]:
         shortlist = self._nearest.shortlist(codes.mean(0))

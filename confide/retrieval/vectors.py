@@ -7,6 +7,7 @@ import numpy as np
 from tqdm import tqdm
 
 from confide.bundle import Bundle
+from confide.bundle.prepared import encoded_key
 from confide.storage import cached, digest
 from confide.understanding.encoder import Encoder
 
@@ -30,5 +31,5 @@ def candidate_vectors(
         encoded[list(given)] = blended / np.linalg.norm(blended, axis=1, keepdims=True)
         np.save(folder / "vectors.npy", encoded[: len(texts)])
 
-    folder = cached(f"{part}-vectors-{digest(bundle.key('encoder', part), texts[0])}", build)
+    folder = cached(f"{part}-vectors-{digest(encoded_key(bundle, part), texts[0])}", build)
     return np.asarray(np.load(folder / "vectors.npy", mmap_mode="r"))  # a search reads only its shortlist's

@@ -16,7 +16,8 @@ _SHORT_WORDS = re.compile("[admirstuy]|a[mnst]|[bhmw]e|[bm]y|[dgnst]o|hi|i[fmnst
 # Too short to identify, and too grave to answer with small talk.
 _SHORT_CRIES = re.compile(
     r"\b(quiero morir\w*|quero morrer|voglio morire|veux mourir|will sterben|wil dood|chcę umrzeć|ölmek istiyorum"
-    r"|suicid(?:arme|armi|ar|er)|matarme|umbringen|socorro|ayúdame|ayudame|aiuto|au secours|hilfe)\b"
+    r"|suicid(?:arme|armi|ar|er)|matarme|umbringen|ayúdame|ayudame|aiuto|au secours|hilfe)\b"
+    r"|^(socorro|ayuda|por favor| )*socorro(socorro|ayuda|por favor| )*$"  # it is also a name
 )
 
 

@@ -1,4 +1,4 @@
-"""Writes a Llama-family model as an ONNX graph with int8 products and an int8 cache, for the CPU engine."""
+"""Writes a Llama-family model as an ONNX graph with int8 products, for the CPU engine."""
 
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,7 @@ from confide.models.int8_products import CONTRIB, GraphWriter
 from confide.models.retnref.smoothing import cache_scales, calibration_ids, even_out
 
 FAMILIES = ("llama", "mistral", "qwen2")
+ROUNDED_CACHE: dict[str, Any] = {"k_quant_type": "PER_CHANNEL", "v_quant_type": "PER_CHANNEL", "kv_cache_bit_width": 8}
 
 
 class _Graph(GraphWriter):
@@ -31,16 +32,33 @@ class _Graph(GraphWriter):
         return self.op("Add", product, self.constant(torch.cat([module.bias for module in modules]).numpy()))
 
 
+def _require_supported(model: Any) -> None:
+    config = model.config
+    if config.model_type not in FAMILIES:
+        raise ConfideError(f"the CPU engine runs {', '.join(FAMILIES)} models, not {config.model_type}; use vLLM")
+    lacks = {
+        "a head size that is a multiple of 16": model.base_model.layers[0].self_attn.head_dim % 16,
+        "even widths": config.hidden_size % 2 or config.intermediate_size % 2,
+        "SiLU": config.hidden_act != "silu",
+        "full attention": (getattr(config, "sliding_window", None) or MAX_TOTAL_TOKENS) < MAX_TOTAL_TOKENS,
+    }
+    if needed := [what for what, lacking in lacks.items() if lacking]:
+        raise ConfideError(f"the CPU engine needs a model with {' and '.join(needed)}; use vLLM")
+
+
 @torch.no_grad()
 def write_int8_graph(model: Any, folder: Path) -> None:
     """Writes `model.onnx` and the phrases for drafts beside the tokenizer in `folder`. Changes `model`."""
     config, body, graph = model.requires_grad_(False).config, model.base_model, _Graph()
-    if config.model_type not in FAMILIES:
-        raise ConfideError(f"the CPU engine runs {', '.join(FAMILIES)} models, not {config.model_type}; use vLLM")
+    _require_supported(model)
     prompts = PromptFormat(folder)
-    write_phrases((prompts.target(each.reply.text) for each in read_exchanges("model-written-plain", "train")), folder)
     even_out(model, ids := calibration_ids(prompts))
-    scales = cache_scales(model, ids)
+    # A bias, as in Qwen2, can be a hundred times what varies in a key, and int8 would round that away.
+    scales = cache_scales(model, ids) if body.layers[0].self_attn.k_proj.bias is None else None
+    cache_type, rounding = (TensorProto.INT8, ROUNDED_CACHE) if scales else (TensorProto.FLOAT, {})
+    if scales:  # only in int8 does attention give the same bits for a token alone as for a run of them
+        written = read_exchanges("model-written-plain", "train")
+        write_phrases((prompts.target(each.reply.text) for each in written), folder)
     head_size = body.layers[0].self_attn.head_dim
     angles = body.rotary_emb(torch.zeros(1), torch.arange(MAX_TOTAL_TOKENS)[None])
     cosines, sines = (graph.constant(table[0, :, : head_size // 2].numpy()) for table in angles)
@@ -56,16 +74,13 @@ def write_int8_graph(model: Any, folder: Path) -> None:
             "GroupQueryAttention",
             *(graph.linear(normed, attention.q_proj, attention.k_proj, attention.v_proj), "", ""),
             *(keys, values, "last_positions", "longest", cosines, sines, "", "", ""),
-            *(graph.constant(each.numpy()) for each in scales[number]),
+            *(graph.constant(each.numpy()) for each in (scales[number] if scales else ())),
             extra_outputs=(f"new_{keys}", f"new_{values}"),
             domain=CONTRIB,
             num_heads=config.num_attention_heads,
             kv_num_heads=config.num_key_value_heads,
             do_rotary=1,
-            # In int8, attention gives the same bits for a token alone as for a run of them, which drafting needs.
-            k_quant_type="PER_CHANNEL",
-            v_quant_type="PER_CHANNEL",
-            kv_cache_bit_width=8,
+            **rounding,
         )
         states = graph.op("Add", states, graph.linear(attended, attention.o_proj))
         if layer is body.layers[-1]:  # nothing attends to what follows, so only the scored positions go on
@@ -83,11 +98,11 @@ def write_int8_graph(model: Any, folder: Path) -> None:
         value("last_positions", TensorProto.INT32, ["slots"]),
         value("longest", TensorProto.INT32, [1]),
         value("scored", TensorProto.INT64, ["positions"]),
-        *(value(name, TensorProto.INT8, cache_shape) for name in caches),
+        *(value(name, cache_type, cache_shape) for name in caches),
     ]
     outputs = [
         value("logits", TensorProto.FLOAT, ["slots", "positions", config.vocab_size]),
-        *(value(f"new_{name}", TensorProto.INT8, cache_shape) for name in caches),
+        *(value(f"new_{name}", cache_type, cache_shape) for name in caches),
     ]
     onnx_model = helper.make_model(
         helper.make_graph(graph.nodes, "generator", inputs, outputs, graph.constants),
