@@ -12,11 +12,13 @@ from confide.bundle.seeds import seeded_runs
 from confide.chat_server import ChatServer
 from confide.conversation import ConfideError
 from confide.corpora import CORPORA
-from confide.evaluation.config import EvalConfig, Scoring
+from confide.evaluation.config import Decoding, EvalConfig, Scoring
 from confide.evaluation.reply_files import ReplyFile, read_reply_file
 from confide.evaluation.runner import Plan, Run
 from confide.evaluation.systems import STAGES, BundleSource
 from confide.evaluation.turns import Turn, corpus_turns, file_turns, row_turns
+from confide.pipeline.request import check_controls
+from confide.pipeline.turn import CONTROLS
 
 DEFAULT_CORPUS = "empathetic-dialogues"
 
@@ -32,6 +34,7 @@ def systems_of(options: Namespace, config: EvalConfig) -> dict[str, list[Run]]:
             if name in systems:
                 raise ConfideError(f"two systems are named {name}; give each its own, as NAME=...")
             systems[name] = runs
+    _check_graph_decoding(systems, config.decoding)
     ablations = [*options.without, *([stage] for stage in STAGES if options.ablations)]
     return systems | _ablated(systems, ablations) if ablations else systems
 
@@ -67,7 +70,7 @@ def files_of(plan: Plan) -> list[Path]:
     scoring = plan.config.scoring
     files = [path for each in sources for path in bundle_files(Bundle.open(each.location))]
     named = named_files([*scoring.model_dump().values(), plan.config.engine.model])
-    return [*files, *named, *corpus_files([scoring.tagger_corpus or "swda"])]
+    return [*files, *named, *corpus_files([scoring.tagger])]
 
 
 def named_turns(options: Namespace) -> tuple[str, list[Turn]]:
@@ -100,6 +103,21 @@ def _systems_at(kind: str, location: str, seeds: list[int]) -> Iterator[tuple[tu
             (Path(location).name, ""),
             [Run(each, seed) for each in bundles for seed in seeds[: 1 if bundles[1:] else None]],
         )
+
+
+def _check_graph_decoding(systems: dict[str, list[Run]], decoding: Decoding) -> None:
+    """What the graph cannot do is refused, unless it may be meant for another system of the run."""
+    sources = [run.source for runs in systems.values() for run in runs]
+    are_graphs = [each.is_graph for each in sources if isinstance(each, BundleSource)]
+    if not any(are_graphs):
+        return
+    if all(are_graphs):
+        for name in decoding.search:
+            raise ConfideError(f"decoding.search.{name} is for research models; the graph has no search settings")
+        if not any(isinstance(each, ChatServer) for each in sources):
+            for name in sorted(decoding.controls.keys() - CONTROLS):
+                raise ConfideError(f"the graph has no decoding.controls.{name}; it takes {', '.join(CONTROLS)}")
+    check_controls({name: value for name, value in decoding.controls.items() if name in CONTROLS}, CONTROLS)
 
 
 def _ablated(systems: dict[str, list[Run]], ablations: list[list[str]]) -> dict[str, list[Run]]:

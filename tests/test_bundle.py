@@ -7,7 +7,10 @@ from cluster.main import main
 from confide import Listener
 from confide.bundle import STARTER, Bundle, write_bundle
 from confide.bundle.manifest import Part
+from confide.bundle.seeds import seed_folder, seeded_runs
 from confide.conversation import ConfideError
+from confide.models.recipes import Recipe
+from confide.training.runs import recorded_settings
 
 
 @pytest.fixture
@@ -62,3 +65,19 @@ def test_training_refuses_to_overwrite(copy, capsys):
     assert main(["train", "encoder", "--out", str(copy)]) == 1
     assert "already exists" in capsys.readouterr().err
     assert Bundle.open(copy).manifest == Bundle.open().manifest
+
+
+def test_seeds_are_in_the_order_of_their_numbers(tmp_path):
+    folders = [seed_folder(tmp_path, seed) for seed in (1, 2, 10)]
+    for folder in folders:
+        folder.mkdir()
+    assert seeded_runs(str(tmp_path)) == list(map(str, folders))
+
+
+def test_a_finished_seed_is_kept_only_for_the_same_base(confide, tmp_path):
+    settings = recorded_settings(Recipe.of("guard").settings("tiny", overrides=["schedule.seed=1"]))
+    finished = shutil.copytree(STARTER, seed_folder(tmp_path, 1))
+    edit_manifest(finished, lambda manifest: manifest["parts"]["guard"].update(settings=settings))
+    command = ["train", "guard", "--preset", "tiny", "--seeds", 1, "--out", tmp_path]
+    assert confide(*command)["bundle"] == str(finished)
+    assert str(finished) in confide(*command, "--base", tmp_path / "other", fails=True)

@@ -108,3 +108,20 @@ def test_real_passages_are_sentences_with_titles(real_corpora):
     passages = wikipedia.read_passages(real_corpora / "wikipedia")
     assert len({passage.source for passage in passages}) > 12_000
     assert len(passages) > 30_000
+
+
+@pytest.mark.parametrize(
+    ("name", "file", "content"),
+    [
+        ("goemotions", "goemotions/test.tsv", "no label"),
+        ("goemotions", "goemotions/test.tsv", "Hello\t7\tid"),
+        ("newsgroups", "newsgroups/20news-bydate.tar.gz", "cut short"),
+        ("swda", "switchboard/swda.zip", "cut short"),
+    ],
+)
+def test_a_damaged_row_or_archive_is_one_plain_line(tmp_path, monkeypatch, name, file, content):
+    monkeypatch.setenv("CONFIDE_DATA", str(tmp_path))
+    write(tmp_path / "goemotions/emotions.txt", "joy")
+    write(tmp_path / file, content)
+    with pytest.raises(ConfideError, match=rf"^the test split of {name} in .* is damaged: .*\Z"):
+        read_corpus(name, "test")

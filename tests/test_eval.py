@@ -4,11 +4,17 @@ import json
 import os
 import re
 import shutil
+from argparse import Namespace
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
+from cluster.eval_plan import systems_of
 from cluster.main import main
+from confide.evaluation.config import EvalConfig
+from confide.evaluation.systems import BundleSource, SystemJob
+from confide.evaluation.turns import corpus_turns
 from tests.mock_server import chat_server
 from tests.tiny import FOUR_TURNS, write, write_rows
 
@@ -301,3 +307,26 @@ def test_a_password_in_an_address_stays_out_of_the_result(confide):
 def test_a_file_that_is_not_utf_8_is_refused_by_name(confide, tmp_path):
     (tmp_path / "old.csv").write_bytes(b"reply,reference\n" + b"Yes,No\n" * 2000 + b"It\x92s,No\n")
     assert "old.csv is not UTF-8" in confide("eval", "--replies", tmp_path / "old.csv", fails=True)
+
+
+@pytest.mark.parametrize("key", ["search.beams", "controls.act", "controls.knowledge"])
+def test_decoding_that_the_graph_cannot_do_is_refused_by_name(confide, key):
+    assert key in confide("eval", "--set", f"decoding.{key}=other", fails=True)
+
+
+def test_the_graph_leaves_other_decoding_to_a_research_model():
+    model = Path(__file__).parent / "fixtures/search-1"
+    options = Namespace(
+        systems=[("bundle", "starter"), ("bundle", str(model))], seeds=None, without=[], ablations=False
+    )
+    config = EvalConfig(decoding={"search": {"beams": 2}, "controls": {"act": "question"}})
+    assert len(systems_of(options, config)) == 2
+
+
+@pytest.mark.parametrize("forced", ["always", "never"])
+def test_the_graph_obeys_its_control(forced):
+    config = EvalConfig(decoding={"controls": {"knowledge": forced, "act": "question"}})
+    job = SystemJob(BundleSource.at(None), ("knowledge_wanted",), config.decoding, config.engine, 0)
+    with closing(job.open()) as graph:
+        (row,) = graph.run(corpus_turns(["empathetic-dialogues"], "test")[:1])
+    assert row["knowledge_wanted"] == (forced == "always")

@@ -277,7 +277,7 @@ def test_corpora_are_listed_counted_and_found_damaged(confide, tmp_path, monkeyp
     assert {name for name in listed if listed[name]["downloadable"]} == public
     (checked,) = confide("data", "check", "topical-chat")["corpora"]
     assert checked["reads"] and checked["counts"]["test"] == len(read_corpus("topical-chat", "test")) > 0
-    assert "blended-skill-talk: its train split is damaged" in confide("data", "check", fails=True)
+    assert "valid.json.xz is damaged" in confide("data", "check", fails=True)
     assert "confide data download swda" in confide("data", "check", "swda", fails=True)
     assert "no corpus is named" in confide("data", "check", "other", fails=True)
 

@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
+import gradio as gr
 import pytest
 
 from cluster.main import main
@@ -20,6 +21,7 @@ from confide.ratings.store import RatingStore
 from confide.ratings.summary import summarise
 from ui.client import Reply
 from ui.rating_desk import RatingDesk
+from ui.writing_form import WritingForm
 
 TOP = {"empathy": 5, "relevance": 5, "fluency": 5}
 
@@ -219,3 +221,15 @@ def test_the_desk_shuffles_hides_names_and_keeps_fixed_text_from_training(store)
     assert items[0].trainable and not asyncio.run(desk.from_message("help", None)).trainable
     with pytest.raises(ConfideError, match=r"^a model did not answer; try again$"):
         asyncio.run(desk.from_message("fail", None))
+
+
+@pytest.mark.parametrize("crisis", [None, {"kind": "abuse"}])
+def test_guided_writing_suggests_no_fixed_text(crisis):
+    class Client:
+        async def reply(self, request):
+            return Reply("Some text", {"crisis": crisis, "knowledge": None}, finished=True)
+
+    with gr.Blocks():
+        form = WritingForm(Client(), None, gr.Textbox())
+    updates = asyncio.run(form._suggest({form._speaker: "Hello", form._persona: ""}, {"messages": [], "sources": []}))
+    assert bool(updates[form._state]["offered"]) == (not crisis)

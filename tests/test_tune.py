@@ -6,6 +6,7 @@ import pytest
 
 from confide.bundle import Bundle
 from confide.config import flattened
+from confide.conversation import ConfideError
 from confide.models.names import RESEARCH_MODELS
 from confide.models.recipes import Recipe
 from confide.storage import only_one
@@ -135,3 +136,9 @@ def test_the_report_has_its_four_plots_and_keeps_text_as_text():
     rows.append(rows[0] | {"trial": 6, "status": "failed", "failure": "<script>", "score": None, "history": []})
     page = html_report({"model": "m", "trials": rows, "best": rows[4], "fixed_settings": {}}, space)
     assert page.count("<svg") == 4 and "<b>" not in page and "&lt;script&gt;" in page
+
+
+@pytest.mark.parametrize(("name", "key"), [("encoder", "corpus"), ("encoder", "public"), ("generator", "corpus")])
+def test_the_corpora_of_a_part_cannot_be_searched(name, key):
+    with pytest.raises(ConfideError, match=f"{key} cannot be searched"):
+        plan_of(name, {key: ["dailydialog", "personachat"]})

@@ -20,7 +20,7 @@ from tuning.spaces import Space, corners, nearest, space_of
 TUNABLE_PARTS = ("encoder", "generator")
 VALIDATIONS = 16
 # With these, trials would not have the same budget, or would not be measured alike.
-NOT_COMPARABLE = {"base", "mix", "validation_examples"} | {
+NOT_COMPARABLE = {"base", "corpus", "public", "mix", "validation_examples"} | {
     f"schedule.{name}" for name in ("steps", "minutes", "validations", "seed")
 }
 

@@ -70,7 +70,13 @@ class WritingForm:
         replies = await asyncio.gather(*map(self._client.reply, requests.values()))
         if error := next((reply.error for reply in replies if reply.error), None):
             warn(f"A suggestion is missing: {error}")
-        offered = {skill: reply.message() for skill, reply in zip(requests, replies, strict=True) if reply.finished}
+        if any(reply.is_fixed_text for reply in replies):
+            warn("The crisis guard's text and the notice for other languages are not offered; write your own reply")
+        offered = {
+            skill: reply.message()
+            for skill, reply in zip(requests, replies, strict=True)
+            if reply.finished and not reply.is_fixed_text
+        }
         return self._view(state | {"messages": messages, "offered": offered, "used": None}) | {self._speaker: ""}
 
     def _use(self, state: dict[str, Any], skill: str) -> Updates:

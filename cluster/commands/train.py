@@ -3,6 +3,7 @@
 import json
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
+from typing import Any
 
 from cluster.commands.options import add_training, require_storage, seeds, training_overrides, with_absolute_paths
 from confide.models.names import PARTS, RESEARCH_MODELS
@@ -38,7 +39,7 @@ def _train(options: Namespace, out: Path, seeded: list[str]) -> None:
 
     # After an interrupt, the seeds that were finished with these settings are kept.
     finished = Bundle.open(out).manifest.parts.values() if (out / MANIFEST).exists() else ()
-    if not any(part.settings == recorded_settings(config) for part in finished):
+    if not (any(part.settings == recorded_settings(config) for part in finished) and _same_base(options, config, out)):
         require_unused(out)
         if options.address:
             from cluster.remote_training import train_on_cluster
@@ -53,3 +54,21 @@ def _train(options: Namespace, out: Path, seeded: list[str]) -> None:
         print(json.dumps({"bundle": str(out), "metrics": metrics}))
     else:
         print(f"Wrote {out}. On held-out data:", *(f"{k}: {v:.3f}" for k, v in metrics.items()), sep="\n  ")
+
+
+def _same_base(options: Namespace, config: Any, out: Path) -> bool:
+    """A bundle records the base apart from the settings: in the part, or in a research model's tables."""
+    from confide.bundle import Bundle
+    from confide.bundle.model_card import MODEL_PART, TABLES
+
+    if not hasattr(config, "base") or getattr(config, "continued", False):
+        return True
+    bundle = Bundle.open(out)
+    if options.name in PARTS:
+        recorded = bundle.part(options.name).model_dump()
+    else:
+        recorded = json.loads(bundle.file(MODEL_PART, TABLES).read_bytes())
+    if "base" not in recorded:
+        return True
+    name = recorded["base"]["name"] if isinstance(recorded["base"], dict) else recorded["base"]
+    return name in (config.base, config.base and str(Path(config.base).resolve()))

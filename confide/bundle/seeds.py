@@ -9,4 +9,5 @@ def seed_folder(runs: Path, seed: int) -> Path:
 
 def seeded_runs(location: str) -> list[str]:
     """The runs in such a folder, or else the one bundle that `location` names."""
-    return sorted(map(str, Path(location).expanduser().glob("seed-[0-9]*"))) or [location]
+    runs = map(str, Path(location).expanduser().glob("seed-[0-9]*"))
+    return sorted(runs, key=lambda run: (len(run), run)) or [location]  # seed-2 before seed-10

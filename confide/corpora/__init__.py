@@ -1,6 +1,12 @@
 """The corpora by name. Every reader returns conversations."""
 
+import csv
+import gzip
+import lzma
 import re
+import tarfile
+import zipfile
+import zlib
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cache, partial
@@ -25,6 +31,9 @@ from confide.corpora.files import hash_split
 from confide.corpora.own_conversations import read_conversations
 from confide.shipping import reachable
 from confide.storage import data_home, file_digest
+
+_BAD_ROW = (ValueError, IndexError, AttributeError, csv.Error)
+_BAD_ARCHIVE = (EOFError, tarfile.TarError, zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, lzma.LZMAError)
 
 
 @dataclass(frozen=True)
@@ -101,3 +110,6 @@ def _read(name: str, folder: Path, split: Split) -> tuple[Conversation, ...]:
         return tuple(CORPORA[name].read(folder, split))
     except (KeyError, TypeError) as error:
         raise ConfideError(f"{folder} is not in the layout of {name}: missing or wrong field {error}") from None
+    except _BAD_ROW + _BAD_ARCHIVE as error:
+        reason = str(error).partition("\n")[0].rstrip(":")
+        raise ConfideError(f"the {split} split of {name} in {folder} is damaged: {reason}") from None

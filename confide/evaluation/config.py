@@ -17,7 +17,7 @@ class Decoding(Config):
     samples: int = Field(1, ge=1, le=100)  # independent replies to each turn
     system_prompt: str = ""  # for servers only; it goes before the turn's persona
     search: dict[str, str | int | float | bool] = {}  # changes to a research model's own search settings
-    controls: dict[str, str] = {}  # what a research model or a server is to force
+    controls: dict[str, str] = {}  # what the systems are to force
 
 
 class Scoring(Config):
@@ -28,6 +28,11 @@ class Scoring(Config):
     empathy_scorer: str | None = None  # a bundle; by default the one that ships
     tagger_corpus: str | None = None  # by default the test corpus if it has acts, or else SwDA
     judge: str | None = None  # a server's address
+
+    @property
+    def tagger(self) -> str:
+        """The corpus that teaches the act tagger."""
+        return self.tagger_corpus or "swda"
 
 
 class EvalConfig(Config):

@@ -71,7 +71,7 @@ class _Tagged(Metric):
     def load(self) -> None:
         from confide.understanding.act_tagger import ActTagger
 
-        self._tagger = ActTagger(self.scoring.tagger_corpus or "swda")
+        self._tagger = ActTagger(self.scoring.tagger)
 
     def acts(self, messages: Sequence[dict[str, Any]], replies: Sequence[str]) -> list[str]:
         context = [Message(each["role"], each["content"]) for each in messages if each["role"] != "system"]
@@ -79,7 +79,7 @@ class _Tagged(Metric):
 
     @classmethod
     def note(cls, scoring: Scoring) -> str:
-        return f"The replies' acts are model-labelled, by a tagger trained on {scoring.tagger_corpus or 'swda'}."
+        return f"The replies' acts are model-labelled, by a tagger trained on {scoring.tagger}."
 
 
 class ActMatch(_Tagged):

@@ -29,7 +29,7 @@ from confide.generation.prompt import Findings, PromptFormat
 from confide.pipeline.crisis_texts import CrisisMessages
 from confide.pipeline.guarded import Guarded
 from confide.pipeline.listener import local_analyzer
-from confide.pipeline.turn import Graph
+from confide.pipeline.turn import CONTROLS, Graph
 from confide.understanding.encoder import Encoder
 from confide.understanding.guard import Guard
 from confide.understanding.heads import MIN_TOKENS, length_label
@@ -61,6 +61,8 @@ class GraphSystem:
         self._responder: Responder = graph
         if "guard" not in without:
             self._responder = Guarded(graph, Guard(bundle).check, CrisisMessages(), patience=None)
+        # Other controls are for the run's other systems, and a stage that is off stays off.
+        self._controls = {k: v for k, v in job.decoding.controls.items() if k in CONTROLS and k not in without}
         self._encoder = Encoder(bundle)
         self._vectors: dict[str, np.ndarray] = {}
         self._generator: Any = None
@@ -86,7 +88,7 @@ class GraphSystem:
         return events
 
     async def _ask(self, turn: Turn) -> tuple[Trace, Columns]:
-        chats = self._job.chats(turn)
+        chats = self._job.chats(turn, replace(turn.exchange.chat(), controls=self._controls))
         if self._job.wants(REPLY_COLUMNS):
             replies = await asyncio.gather(*(collect(self._responder.respond(chat)) for chat in chats))
             return replies[0].trace, reply_columns([each.text for each in replies])
