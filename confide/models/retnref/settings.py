@@ -19,8 +19,8 @@ class TrainConfig(Config):
     rank: int = Field(8, ge=1)
     continued: bool = False  # goes on from the bundle's adapter, and takes its base and its rank
     batch_size: int = Field(8, ge=1)  # exchanges; a conversation's may add a few
-    alpha: float = Field(0.03, ge=0, le=1)  # how often the hint is the true reply
-    hint_dropout: float = Field(0.4, ge=0, le=1)  # how often any other hint is left out
+    alpha: float = Field(0.005, ge=0, le=1)  # how often the hint is the true reply
+    hint_dropout: float = Field(0.1, ge=0, le=1)  # how often any other hint is left out
     corpus: str | None = None  # a file of your own conversations, which replaces the mix
     mix: dict[str, float] = {
         "model-written": 0.06,
@@ -37,7 +37,7 @@ class TrainConfig(Config):
     }
     unlikelihood: Unlikelihood = Unlikelihood()
     validation_examples: int = Field(100, ge=1)
-    schedule: Schedule = Schedule(steps=1000, learning_rate=8e-4, validations=2)
+    schedule: Schedule = Schedule(steps=800, learning_rate=8e-4, validations=2)
 
     @property
     def corpora(self) -> list[str]:
