@@ -20,7 +20,7 @@ from confide.load.replay import Script, read_scripts
 from confide.load.summary import memory_gb
 
 OURS = "confide"
-WARM_UP, ALONE, TOGETHER = 4, 10, 64  # conversations in a round
+WARM_UP, ALONE, TOGETHER = 4, 10, 48  # conversations in a round
 
 
 @contextlib.contextmanager

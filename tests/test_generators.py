@@ -93,9 +93,7 @@ def test_a_server_is_told_the_findings_and_never_sees_a_crisis(load):
         listener = load(model=url)
         reply = listener.reply([{"role": "system", "content": "You are Sam."}, *MESSAGES])
         assert (reply.text, reply.finish.reason, seen[0]["messages"][1:]) == ("That is hard.", "stop", MESSAGES)
-        assert all(
-            part in seen[0]["messages"][0]["content"] for part in ("You are Sam.", reply.trace.emotions[0].label)
-        )
+        assert seen[0]["messages"][0]["content"] == instructions("You are Sam.", Findings.of(reply.trace))
         assert listener.reply("I want to die").trace.crisis and len(seen) == 1
         with pytest.raises(ConfideError, match="failed with HTTPStatusError"):
             listener.reply("Hello")

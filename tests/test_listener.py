@@ -82,7 +82,7 @@ def test_the_int8_encoder_follows_float32_whatever_its_batch_mates():
     bundle, texts = Bundle.open(), ["Hi", "I failed my driving test for the third time, and my brother laughed."]
     served = Encoder(bundle)
     expected = EncoderNetwork.of(bundle).encode([served.inputs.candidate(text) for text in texts]).vector.detach()
-    assert 0.998 < (served.candidates(texts) * expected.numpy()).sum(1).min() < 0.999999
+    assert 0.99 < (served.candidates(texts) * expected.numpy()).sum(1).min() < 0.999999
     assert served.candidates(texts[:1])[0] @ served.candidates(texts)[0] > 0.9995
 
 

@@ -46,8 +46,11 @@ def texts(replies):
 def test_training_beats_the_untrained_model_and_the_stored_weights_are_the_best(model):
     untrained = type(model)(model.settings, model.tables, model.bundle)
     untrained.build()
+    settings = model.settings.model_copy(
+        update={"base": None}
+    )  # as in the tiny preset; a stored run keeps it elsewhere
     task = prepare_task(
-        json.loads(model.bundle.file("model", "card.json").read_text())["name"], model.settings, Bundle.open()
+        json.loads(model.bundle.file("model", "card.json").read_text())["name"], settings, Bundle.open()
     )
     curve = map(json.loads, model.bundle.file("model", "curve.jsonl").read_text().splitlines())
     best = min(point["perplexity"] for point in curve if "perplexity" in point)

@@ -10,7 +10,7 @@ import numpy as np
 from confide.generation.prompt import MAX_TOTAL_TOKENS
 from confide.runtime import open_session
 
-CACHE_TYPES = {"tensor(int8)": np.dtype(np.int8), "tensor(float)": np.dtype(np.float32)}
+CACHE_TYPES: dict[str, np.dtype] = {"tensor(int8)": np.dtype(np.int8), "tensor(float)": np.dtype(np.float32)}
 
 
 def _untouched_zeros(dtype: np.dtype, *shape: int) -> np.ndarray:

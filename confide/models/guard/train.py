@@ -24,7 +24,7 @@ class TrainConfig(Config):
     base: str = "sentence-transformers/all-MiniLM-L6-v2"
     layers: int = Field(4, ge=1)  # how many of the top layers are trained
     batch_size: int = Field(32, ge=2)
-    false_alarm_rate: float = Field(0.0075, gt=0, lt=1)  # on ordinary validation messages; sets the threshold
+    false_alarm_rate: float = Field(0.005, gt=0, lt=1)  # on ordinary validation messages; sets the threshold
     schedule: Schedule = Schedule(steps=1000, learning_rate=2e-4, validations=1)
     public: Names = ["empathetic-dialogues"]  # corpora whose messages are examples of no crisis
 
