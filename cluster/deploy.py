@@ -1,6 +1,7 @@
 """Puts the service on the Ray cluster that this process has joined, or moves it to another bundle."""
 
 import asyncio
+import contextlib
 import logging
 import secrets
 import signal
@@ -90,6 +91,9 @@ def _run(*targets: serve.RunTarget) -> None:
             serve.delete(target.name, _blocking=False)
         if isinstance(error, KeyboardInterrupt):
             raise
+        with contextlib.suppress(TimeoutError):  # or the next try would find them still there
+            for target in targets:
+                serve.delete(target.name)
         raise ConfideError(f"the service did not start: {str(error).strip().splitlines()[-1]}") from None
     finally:
         signal.alarm(0)
