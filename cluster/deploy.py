@@ -1,7 +1,6 @@
 """Puts the service on the Ray cluster that this process has joined, or moves it to another bundle."""
 
 import asyncio
-import contextlib
 import logging
 import secrets
 import signal
@@ -26,7 +25,9 @@ START_SECONDS = 1800  # enough for a new node to boot and fetch a large model
 
 def deploy(config: ServiceConfig) -> None:
     logging.getLogger("ray.serve").disabled = True
-    if API in serve.status().applications:
+    if running := serve.status().applications.get(API):
+        if running.status == "DELETING":
+            raise ConfideError("an earlier Confide is still being removed from this cluster; try again in a minute")
         raise ConfideError("this cluster already serves Confide; change its bundle with `confide bundle use`")
     require_room(_needs(config, config.deployed))
     settings, state = config.model_dump(), State(config=config)
@@ -91,9 +92,6 @@ def _run(*targets: serve.RunTarget) -> None:
             serve.delete(target.name, _blocking=False)
         if isinstance(error, KeyboardInterrupt):
             raise
-        with contextlib.suppress(TimeoutError):  # or the next try would find them still there
-            for target in targets:
-                serve.delete(target.name)
         raise ConfideError(f"the service did not start: {str(error).strip().splitlines()[-1]}") from None
     finally:
         signal.alarm(0)

@@ -15,7 +15,7 @@ import numpy as np
 import pytest
 
 from benchmarks.faults import CLEAN, kill_and_heal, outcome, under_load
-from benchmarks.running_service import running_service
+from benchmarks.running_service import free_port, running_service
 from confide.bundle import Bundle, write_bundle
 from confide.bundle.manifest import Part
 from confide.understanding.heads import Head
@@ -191,3 +191,16 @@ def test_the_generator_scales_to_zero_and_a_request_wakes_it(tiny_bundle):
             time.sleep(0.5)
         assert not service.replicas("generator")
         assert outcome(service.url, "Hello") == "whole"
+
+
+def test_a_start_that_takes_too_long_is_given_up(tiny_bundle):
+    hurried = (
+        "from cluster import local_ray, main\n"
+        "with local_ray.private_environment():\n"  # Ray reads its settings when it is imported
+        "    from cluster import deploy\n"
+        "deploy.START_SECONDS = 1\n"
+        "exit(main.main())"
+    )
+    serve = [sys.executable, "-c", hurried, "serve", f"--bundle={tiny_bundle}", f"--port={free_port()}"]
+    done = subprocess.run(serve, text=True, capture_output=True, timeout=300)
+    assert done.returncode == 1 and "did not load in 1 s" in done.stderr, done.stderr

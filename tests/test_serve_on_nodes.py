@@ -17,7 +17,6 @@ from tests.conftest import DOCS
 from tests.tiny import FOUR_TURNS, write_rows
 
 pytestmark = pytest.mark.cluster
-PORT = free_port()
 PLACEMENT = """
 import json, ray
 ray.init(logging_level="ERROR")
@@ -99,17 +98,11 @@ def test_what_the_cluster_can_never_supply_is_an_error_at_once(on_nodes, setting
     assert cause in on_nodes("serve", f"--set=deployments.{setting}", "--set=deployments.length.cpus=0.9", status=1)
 
 
-def test_a_start_that_takes_too_long_is_given_up(nodes, project):
-    hurried = "import cluster.deploy, cluster.main; cluster.deploy.START_SECONDS = 2; exit(cluster.main.main())"
-    command = [sys.executable, "-c", hurried, "serve", "--bundle=graph", f"--port={PORT}", *nodes.joining]
-    done = subprocess.run(command, cwd=project, env=os.environ | nodes.env, text=True, capture_output=True, timeout=200)
-    assert done.returncode == 1 and "did not load in 2 s" in done.stderr
-
-
 def test_what_asks_for_a_gpu_is_on_a_gpu_node_and_the_rest_is_not(nodes, project, on_nodes):
-    on_nodes("serve", "--bundle=graph", f"--port={PORT}", "--set=deployments.generator.gpus=1")
+    port = free_port()
+    on_nodes("serve", "--bundle=graph", f"--port={port}", "--set=deployments.generator.gpus=1")
     body = {"messages": [{"role": "user", "content": "Hello"}], "min_tokens": 5, "max_tokens": 5}
-    reply = httpx.post(f"http://127.0.0.1:{PORT}/v1/chat/completions", json=body, timeout=90)
+    reply = httpx.post(f"http://127.0.0.1:{port}/v1/chat/completions", json=body, timeout=90)
     assert reply.json()["usage"]["completion_tokens"] == 5
     printed = subprocess.check_output([sys.executable, "-c", PLACEMENT], env=os.environ | nodes.env, text=True)
     placed = json.loads(printed.splitlines()[-1])
