@@ -59,7 +59,10 @@ def commands(folder: Path, conversations: list[Conversation], scale: int) -> Ite
     turns = [(each.messages[0].text, each.messages[1].text) for each in conversations[: 1000 * scale]]
     rows = file("rows.jsonl", ({"message": said, "reply": reply, "reference": said} for said, reply in turns))
     articles = file("articles.jsonl", ({"title": said[:30], "text": f"{said} {reply}"} for said, reply in turns))
-    chats = file("chats.jsonl", ({"messages": messages_of(each)} for each in conversations[: 100 * scale]))
+    chats = file(
+        "chats.jsonl",
+        ({"messages": messages_of(each), "emotion": each.emotion} for each in conversations[: 100 * scale]),
+    )
     yield "chat, 3 turns", command("chat", said="\n".join(said for said, _ in turns[: 3 * scale]))
     yield "label, 1,000 messages", command("label", rows, "--out", folder / "labelled.csv")
     yield "index replies, 1,000", command("index", "replies", rows, "--out", folder / "replies")
